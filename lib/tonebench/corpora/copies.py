@@ -20,7 +20,9 @@ def span_of(clip: Any) -> Span | None:
 
 
 def samples_of(clip: Any) -> np.ndarray:
-    """The sound of a row of audited clips."""
+    """The sound of a row of audited clips, which under a condition has a way to render itself."""
+    if callable(render := getattr(clip, "render", None)):
+        return render()
     try:
         audio = read_audio(Path(clip.path), span_of(clip))
     except AudioError as error:
