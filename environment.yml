@@ -27,6 +27,7 @@ dependencies:
   - pyyaml>=6
   - pyzmq>=25
   - requests>=2.31
+  - safetensors>=0.4
   - scikit-learn>=1.7
   - scipy>=1.13
   - seaborn>=0.13.2

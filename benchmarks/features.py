@@ -15,41 +15,42 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import psutil
 import torch
 from transformers import WhisperFeatureExtractor, WhisperModel
 
 import tonebench
-from tonebench.engine.features import Features
 from tonebench.engine.hardware import choose_hardware
 from tonebench.media.audio import SAMPLE_RATE, read_audio
 from tonebench.models.encoder import Encoder
-from tonebench.progress import Bar
 from tonebench.protocols import holdout
 from tonebench.systems.probe import Probe
 
 
-class Stock(Probe):
+class Stock:
     """The usual recipe in float32: pad to 30 s, run the encoder, pool over the real frames."""
 
     def __init__(self, model: str) -> None:
-        self.name, self.device = "stock transformers", choose_hardware().device
+        self.recipe, self.device = {"family": "stock", "model": model}, choose_hardware().device
         self.front_end = WhisperFeatureExtractor.from_pretrained(model)
         self.encoder = WhisperModel.from_pretrained(model).encoder.to(self.device).eval()
-        self.batch_size = 8
+        self.batch_size, self.batch_seconds = 8, 600
+
+    def start(self) -> Executor:
+        return ThreadPoolExecutor(1)
 
     @torch.inference_mode()
-    def vectors(self, paths: list[str]) -> list[np.ndarray]:
+    def __call__(self, clips: list[np.ndarray]) -> list[np.ndarray]:
         vectors = []
-        for start in Bar(range(0, len(paths), self.batch_size), desc=self.name, delay=15):
-            clips = [read_audio(Path(p)).samples for p in paths[start : start + self.batch_size]]
-            mel = self.front_end(clips, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        for start in range(0, len(clips), self.batch_size):
+            batch = clips[start : start + self.batch_size]
+            mel = self.front_end(batch, sampling_rate=SAMPLE_RATE, return_tensors="pt")
             output = self.encoder(mel.input_features.to(self.device), output_hidden_states=True)
-            for row, clip in enumerate(clips):
+            for row, clip in enumerate(batch):
                 own = math.ceil(len(clip) / 320)
                 layers = torch.stack([layer[row, :own] for layer in output.hidden_states])
                 pooled = torch.cat([layers.mean(dim=1), layers.std(dim=1, correction=0)], dim=1)
@@ -58,28 +59,22 @@ class Stock(Probe):
 
     def choose_batch_size(self, paths: list[str]) -> None:
         """The comparison is with stock at its fastest."""
-        self.vectors(paths[:2])
+        clips = [read_audio(Path(path)).samples for path in paths[:16]]
+        self(clips[:2])
         seconds = {}
         for self.batch_size in (16, 4, 1):
             start = time.perf_counter()
-            self.vectors(paths[:16])
+            self(clips)
             seconds[self.batch_size] = time.perf_counter() - start
         self.batch_size = min(seconds, key=lambda size: seconds[size])
-
-    def prepare(self, clips: pd.DataFrame) -> None:
-        if not hasattr(self, "features"):
-            vectors = self.vectors(list(clips["path"]))
-            self.features = Features(
-                dict(zip(clips["audio_hash"], vectors, strict=True)), len(clips)
-            )
 
 
 def compare_with_stock(corpus: str, split: str, model: str) -> None:
     data = tonebench.load(corpus)
-    encoder, stock = Encoder(model), Stock(model)
+    encoder, usual = Encoder(model), Stock(model)
     encoder([np.zeros(SAMPLE_RATE, np.float32)])
-    stock.choose_batch_size(list(data.clips["path"]))
-    ours = Probe("tonebench", encoder, "")
+    usual.choose_batch_size(list(data.clips["path"]))
+    ours, stock = Probe("tonebench", encoder, ""), Probe("stock transformers", usual, "")
 
     start = time.perf_counter()
     audit = holdout.audit(data, split)
@@ -95,7 +90,7 @@ def compare_with_stock(corpus: str, split: str, model: str) -> None:
         taken = f"{seconds[row.system]:.1f} s for {len(audit.clips)} clips"
         print(f"{row.system}: {taken}, UAR {row.value:.4f} ({row.low:.4f} to {row.high:.4f})")
     ratio = seconds[stock.name] / seconds[ours.name]
-    print(f"{ratio:.1f} times as fast as stock at its best batch size, {stock.batch_size}")
+    print(f"{ratio:.1f} times as fast as stock at its best batch size, {usual.batch_size}")
     gap = holdout.compare(predictions).iloc[0]
     print(f"{gap.system} leads by {gap.difference:.4f} UAR ({gap.low:.4f} to {gap.high:.4f})")
 

@@ -23,7 +23,7 @@ from tonebench.corpora.folds import deal
 from tonebench.metrics.comparison import compare_predictions
 from tonebench.metrics.scoring import score_predictions
 from tonebench.records import HEADLINE
-from tonebench.systems.classifier import TunedRidge
+from tonebench.systems.ridge import TunedRidge
 
 CLASSES = np.array(["angry", "happy", "neutral", "sad"])
 

@@ -6,7 +6,18 @@ from tonebench.about import VERSION as __version__
 from tonebench.errors import InputError
 
 if TYPE_CHECKING:
-    from tonebench.api import Result, audit, available, evaluate, load, publish, reopen, run, score
+    from tonebench.api import (
+        Result,
+        audit,
+        available,
+        evaluate,
+        load,
+        publish,
+        reopen,
+        run,
+        score,
+        train,
+    )
 
 __all__ = [
     "InputError",
@@ -20,6 +31,7 @@ __all__ = [
     "reopen",
     "run",
     "score",
+    "train",
 ]
 
 

@@ -16,6 +16,7 @@ from tonebench.corpora.locate import CorpusSource, default_corpus, load_corpus
 from tonebench.corpora.own_table import Reading
 from tonebench.corpora.places import find_named
 from tonebench.errors import InputError
+from tonebench.progress import say
 from tonebench.protocols.provenance import software, stored_parameters
 from tonebench.records import Record, gravest_first
 from tonebench.report import folder, site
@@ -23,11 +24,24 @@ from tonebench.report.notebooks import bundled_notebooks, open_notebook
 from tonebench.report.parameters import typed_parameters
 from tonebench.result import Result, reopen
 from tonebench.runs import REPORTS, run
-from tonebench.systems.registry import KINDS
+from tonebench.systems import saved
+from tonebench.systems.registry import KINDS, Systems, open_systems
+from tonebench.systems.training_set import TrainingSet
 from tonebench.tables.documents import Pairs
-from tonebench.wording import suggestion
+from tonebench.wording import printable, suggestion
 
-__all__ = ["Result", "audit", "available", "evaluate", "load", "publish", "reopen", "run", "score"]
+__all__ = [
+    "Result",
+    "audit",
+    "available",
+    "evaluate",
+    "load",
+    "publish",
+    "reopen",
+    "run",
+    "score",
+    "train",
+]
 
 _PathLike = str | os.PathLike[str]
 _Predictions: TypeAlias = _PathLike | pd.DataFrame | pd.Series
@@ -71,7 +85,7 @@ def audit(
 
 def evaluate(
     corpus: CorpusSource | None = None,
-    systems: str | Sequence[str] | None = None,
+    systems: Systems | None = None,
     *,
     split: _PathLike = splits.DEFAULT,
     seed: int = 0,
@@ -90,11 +104,37 @@ def evaluate(
         "listen": listen,
         "aggregates_only": aggregates_only,
     }
+    objects: dict[str, Any] = {"corpus": default_corpus(download) if corpus is None else corpus}
     if systems is not None:
-        given["systems"] = [systems] if isinstance(systems, str) else systems
-    return _in_process(
-        "holdout", given, {"corpus": default_corpus(download) if corpus is None else corpus}, out
-    )
+        is_one = isinstance(systems, str | os.PathLike) or callable(systems)
+        objects["systems"] = [systems] if is_one else systems
+    return _in_process("holdout", given, objects, out)
+
+
+def train(
+    corpus: CorpusSource,
+    system: str,
+    out: _PathLike,
+    *,
+    split: _PathLike | None = None,
+    seed: int = 0,
+    skip_unreadable: bool = False,
+    download: bool = False,
+) -> Path:
+    """Train on all clips, or on the training side of a `split` of one fold, and save the system.
+
+    The folder that is returned can be named wherever a system can.
+    """
+    saved.SYSTEM_FOLDER.check(out)
+    splits.check_seed(seed)
+    (candidate,) = open_systems([system])
+    data = load(corpus, split=split, download=download)
+    checked = audit_corpus(data, split, seed, skip_unreadable)
+    checked.require_usable()
+    clips = checked.training_clips()
+    for finding in checked.findings:
+        say(printable(f"{finding.severity}: {finding.message}"))
+    return saved.save(out, candidate.stored(clips, seed), TrainingSet.of(checked, clips), seed)
 
 
 def score(
@@ -142,7 +182,7 @@ def _in_process(
     notebook = open_notebook(name)
     parameters = typed_parameters(plain, notebook.parameters) | dict(objects)
     if out is not None:
-        folder.check_destination(out)
+        folder.RUN_FOLDER.check(out)
     result: Result = notebook.run_steps(parameters)["result"]
     if out is not None:
         result.save(out)

@@ -78,7 +78,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         dest="systems",
         metavar="SYSTEM",
         action="append",
-        help="acoustic or probe:MODEL, optionally NAME=SYSTEM; repeat it for several "
+        help="one of `tonebench list systems`, optionally NAME=SYSTEM; repeat it for several "
         "(default: acoustic and probe:openai/whisper-tiny)",
     )
     evaluate.add_argument("--split", help=f"{_SPLIT} (default: speakers:5)")
@@ -86,6 +86,15 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     for name, purpose in _SWITCHES.items():
         evaluate.add_argument("--" + name.replace("_", "-"), action="store_true", help=purpose)
     evaluate.add_argument("--out", metavar="DIR", help=_OUT)
+
+    train = command("train", _train, "train a system on a corpus, and save it for later runs")
+    train.add_argument("corpus", help=_CORPUS)
+    train.add_argument("-m", "--system", required=True, help="one that learns, such as acoustic")
+    train.add_argument("--out", metavar="DIR", required=True, help="the saved system's folder")
+    train.add_argument("--split", help="train on one side only: column, or one EmoBox fold")
+    train.add_argument("--seed", type=int, default=0, help="(default: 0)")
+    for name in ("download", "skip_unreadable"):
+        train.add_argument("--" + name.replace("_", "-"), action="store_true", help=_SWITCHES[name])
 
     audit = command("audit", _audit, "check a corpus and a split; exit 1 on an error")
     audit.add_argument("corpus", help=_CORPUS)
@@ -144,6 +153,12 @@ def _evaluate(options: argparse.Namespace) -> int:
     if "corpus" not in given:
         given["corpus"] = default_corpus(options.download)
     return _report(tonebench.run("holdout", given, out=options.out))
+
+
+def _train(options: argparse.Namespace) -> int:
+    given = {n: v for n, v in vars(options).items() if n not in ("action", "command")}
+    print(f"Saved: {tonebench.train(**given)}")
+    return 0
 
 
 def _run(options: argparse.Namespace) -> int:

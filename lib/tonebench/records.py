@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 from tonebench.errors import InputError
-from tonebench.wording import first_line
+from tonebench.tables import name_key
+from tonebench.wording import first_line, listing, suggestion
 
 FORMAT = 1
 RESULTS, PREDICTIONS = "results.json", "predictions.csv"
@@ -22,6 +23,8 @@ RESULTS, PREDICTIONS = "results.json", "predictions.csv"
 KEY = ("system", "corpus", "trained_on", "condition", "slice", "class", "metric")
 SCORE_COLUMNS = (*KEY, "value", "low", "high", "n", "groups", "grouped_by", "exposure")
 COMPARISON_COLUMNS = (*KEY, "versus", "difference", "low", "high", "p", "significant")
+
+EXPOSURES = ("in-distribution", "cross-corpus", "zero-shot", "undeclared")
 
 Severity = Literal["error", "warning", "info"]
 _SEVERITIES = ("error", "warning", "info")
@@ -109,6 +112,22 @@ def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
+def read_exposure(text: str, source: str) -> str:
+    for exposure in EXPOSURES:
+        if name_key(text) == name_key(exposure):
+            return exposure
+    raise InputError(
+        f"{source}: the exposure {text!r} is none of {listing(EXPOSURES)}."
+        + suggestion(text, EXPOSURES)
+    )
+
+
+def address_of(function: Callable[..., Any]) -> str:
+    """Such as `module.function`. A callable object goes by its class."""
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{named.__module__ or '__main__'}.{named.__name__}".removeprefix("__main__.")
+
+
 def portable(value: Any) -> Any:
     """A parameter without the parent folders of absolute paths, so that it can be published.
 
@@ -121,6 +140,8 @@ def portable(value: Any) -> Any:
         return [portable(item) for item in value]
     if isinstance(value, pd.DataFrame | pd.Series):
         return "DataFrame"
+    if callable(value):
+        return f"python:{address_of(value)}"
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if not isinstance(value, str):

@@ -64,7 +64,7 @@ class Result:
         if folder.REPORT not in files and (views := views_of(self._record)):
             blocks = [page.summary(self._record).html, self.details().html]
             files[folder.REPORT] = page.page(prose.title(views), blocks)
-        self._folder = folder.write_run(out, files)
+        self._folder = folder.RUN_FOLDER.write(out, files)
         return self._folder
 
     def _repr_html_(self) -> str | None:

@@ -64,7 +64,7 @@ def run(
 
 
 def _run_once(notebook: Notebook, parameters: _Parameters, out: _PathLike) -> Result:
-    destination = folder.check_destination(out)
+    destination = folder.RUN_FOLDER.check(out)
 
     import nbformat
 

@@ -19,6 +19,7 @@ from tonebench.media.audio import SAMPLE_RATE, to_mp3
 from tonebench.progress import Bar
 from tonebench.report import figures, page
 from tonebench.result import Result
+from tonebench.systems.function import as_reply
 from tonebench.systems.probe import Probe
 from tonebench.systems.registry import open_systems
 
@@ -101,9 +102,9 @@ def _spectrogram(samples: np.ndarray) -> str:
 def embeddings(checked: Audit, system: str, *, seed: int = 0) -> page.Block:
     """One t-SNE map of a probe's features for up to 2,000 clips, by emotion, speaker and words."""
     (probe,) = open_systems(system)
-    assert isinstance(probe, Probe)
+    if not isinstance(probe, Probe):
+        raise InputError(f"{system} has no features to map. Name acoustic or probe:MODEL.")
     clips = checked.clips.sample(min(len(checked.clips), _MOST_MAPPED), random_state=seed)
-    probe.prepare(clips.drop(columns="label"))
     features = scale(probe.features.of(clips).astype(float))
     reduced = PCA(min(50, *features.shape), random_state=seed).fit_transform(features)
     x, y = (
@@ -139,15 +140,11 @@ def answers(
     for clip in Bar(
         checked.clips.itertuples(), total=len(checked.clips), desc="Answering", delay=1
     ):
-        said = function(samples_of(clip))
-        if isinstance(said, Mapping):
-            rows.append({"id": clip.id} | {f"p_{name}": float(p) for name, p in said.items()})
-        elif said is None or isinstance(said, str):
-            rows.append({"id": clip.id, "prediction": said})
+        said = as_reply(function(samples_of(clip)), "The function")
+        if isinstance(said, dict):
+            rows.append({"id": clip.id} | {f"p_{name}": p for name, p in said.items()})
         else:
-            raise InputError(
-                f"The function must return a label or a mapping, and gave {said!r:.60}."
-            )
+            rows.append({"id": clip.id, "prediction": said if isinstance(said, str) else None})
     return pd.DataFrame(rows)
 
 

@@ -13,7 +13,7 @@ from tonebench import InputError
 from tonebench.corpora.audit import audit_corpus
 from tonebench.engine import hardware
 from tonebench.engine.batching import batches_by_length, windows
-from tonebench.engine.features import extract_features
+from tonebench.engine.features import Features
 
 pytestmark = pytest.mark.usefixtures("fresh_cache")
 
@@ -39,34 +39,35 @@ def audited(clips):
 
 
 def extract(clips, **options):
-    return extract_features(FirstSamples(**options), audited(clips), "test")
+    features = Features(FirstSamples(**options), "test")
+    features.hold(audited(clips))
+    return features
+
+
+def computed(clips, **options):
+    return extract(clips, **options).provenance()["encoded"]
 
 
 def test_only_new_audio_or_a_new_recipe_is_computed(clips, tmp_path):
-    first = extract(clips)
-    assert (first.computed, extract(clips).computed, extract(clips, version=2).computed) == (
-        24,
-        0,
-        24,
-    )
+    assert [computed(clips), computed(clips), computed(clips, version=2)] == [24, 0, 24]
     clips.loc[0, "path"] = str(Path(clips["path"][0]).rename(tmp_path / "moved.wav"))
     write_audio(Path(clips["path"][1]), tone(999))
     edited = extract(clips)
-    assert edited.computed == 1
+    assert edited.provenance()["encoded"] == 1
     np.testing.assert_allclose(edited.of(audited(clips))[1], tone(999)[:8], atol=1e-4)
 
 
 def test_an_interrupted_run_resumes(clips):
     with pytest.raises(KeyboardInterrupt):
         extract(clips, stop_after=8)
-    assert extract(clips).computed == 16
+    assert computed(clips) == 16
 
 
 def test_runs_can_share_the_cache_at_once(clips):
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(extract, [clips] * 3))
     again, table = extract(clips), audited(clips)
-    assert again.computed == 0
+    assert again.provenance()["encoded"] == 0
     for result in results:
         np.testing.assert_array_equal(result.of(table), again.of(table))
 
@@ -76,14 +77,14 @@ def test_a_damaged_entry_is_computed_again(clips, fresh_cache):
     cut, altered, *_ = (p for p in fresh_cache.glob("*/features/*/*/*"))
     cut.write_bytes(cut.read_bytes()[:-3])
     altered.write_bytes(altered.read_bytes()[:-4] + b"abcd")
-    assert extract(clips).computed == 2
+    assert computed(clips) == 2
 
 
 def test_a_file_edited_after_the_audit_is_not_cached_under_its_old_hash(clips):
     table = audited(clips)
     write_audio(Path(table["path"][0]), tone(999))
     with pytest.raises(InputError, match="changed since it was audited"):
-        extract_features(FirstSamples(), table, "test")
+        Features(FirstSamples(), "test").hold(table)
 
 
 def test_a_cache_that_cannot_be_written_names_its_setting(clips, fresh_cache):

@@ -8,7 +8,7 @@ import tonebench
 from tests.support import ROOT, headline
 from tonebench import InputError
 from tonebench.records import Record
-from tonebench.report.folder import read_run, table_files, write_run
+from tonebench.report.folder import RUN_FOLDER, read_run, table_files
 
 RUN = table_files(Record("holdout")) | {"report.html": b"first", "predictions.csv": b"id\n"}
 
@@ -18,17 +18,17 @@ def contents(folder):
 
 
 def test_a_rerun_replaces_the_run_and_keeps_what_the_user_added(tmp_path):
-    write_run(tmp_path / "run", RUN)
+    RUN_FOLDER.write(tmp_path / "run", RUN)
     (tmp_path / "run" / "notes.txt").write_bytes(b"mine")
     second = {"results.json": RUN["results.json"], "report.html": b"second"}
-    write_run(tmp_path / "run", second)
+    RUN_FOLDER.write(tmp_path / "run", second)
     assert contents(tmp_path / "run") == second | {"notes.txt": b"mine"}
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
 @pytest.mark.parametrize("step", ["write_bytes", "rename"])
 def test_a_failed_write_leaves_the_last_run_whole(tmp_path, monkeypatch, step):
-    write_run(tmp_path / "run", RUN)
+    RUN_FOLDER.write(tmp_path / "run", RUN)
     working = getattr(Path, step)
 
     def failing(path, argument):
@@ -38,7 +38,7 @@ def test_a_failed_write_leaves_the_last_run_whole(tmp_path, monkeypatch, step):
 
     monkeypatch.setattr(Path, step, failing)
     with pytest.raises(InputError, match="No space left"):
-        write_run(tmp_path / "run", RUN | {"report.html": b"second"})
+        RUN_FOLDER.write(tmp_path / "run", RUN | {"report.html": b"second"})
     assert contents(tmp_path / "run") == RUN
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
@@ -47,7 +47,7 @@ def test_a_folder_or_file_that_is_not_a_run_is_never_replaced(tmp_path):
     (tmp_path / "results.json").write_text('{"accuracy": 0.9}')
     for out in (tmp_path, tmp_path / "results.json", tmp_path / "results.json" / "below"):
         with pytest.raises(InputError):
-            write_run(out, RUN)
+            RUN_FOLDER.write(out, RUN)
     assert contents(tmp_path) == {"results.json": b'{"accuracy": 0.9}'}
 
 

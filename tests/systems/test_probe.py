@@ -9,8 +9,8 @@ from tests.support import WHISPER, save_tiny_model, tone
 from tonebench import InputError
 from tonebench.protocols import holdout
 from tonebench.systems.acoustic import AcousticFeatures, contours
-from tonebench.systems.classifier import PENALTIES, TunedRidge, ridge_path
 from tonebench.systems.registry import open_systems
+from tonebench.systems.ridge import PENALTIES, TunedRidge, ridge_path
 
 
 @pytest.mark.parametrize("width", [5, 90])

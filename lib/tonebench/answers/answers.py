@@ -7,12 +7,9 @@ from typing import Any
 import pandas as pd
 
 from tonebench.errors import InputError
-from tonebench.records import Finding
-from tonebench.tables import name_key
+from tonebench.records import Finding, read_exposure
 from tonebench.tables.documents import Pairs, read_pairs
 from tonebench.wording import listing, suggestion
-
-EXPOSURES = ("in-distribution", "cross-corpus", "zero-shot", "undeclared")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,16 +33,6 @@ class Answers:
         return f"{self.system} on {self.corpus}: {len(self.rows):,} rows"
 
 
-def read_exposure(text: str, source: str) -> str:
-    for exposure in EXPOSURES:
-        if name_key(text) == name_key(exposure):
-            return exposure
-    raise InputError(
-        f"{source}: the exposure {text!r} is none of {listing(EXPOSURES)}."
-        + suggestion(text, EXPOSURES)
-    )
-
-
 def with_exposures(answers: Sequence[Answers], declared: Pairs) -> list[Answers]:
     """SYSTEM=EXPOSURE or SYSTEM@CORPUS=EXPOSURE. A bare one is for all that are undeclared."""
     pairs = read_pairs(declared, "--exposure", plain_values=True)
@@ -61,8 +48,10 @@ def with_exposures(answers: Sequence[Answers], declared: Pairs) -> list[Answers]
 
     def exposure_of(entry: Answers) -> str:
         named = exposures.get(f"{entry.system}@{entry.corpus}") or exposures.get(entry.system)
-        if named and entry.is_live and named != entry.exposure:
-            raise InputError(f"{entry.system} was trained on {entry.corpus}, so it is not {named}.")
+        if named and entry.is_live and entry.exposure not in (named, "undeclared"):
+            raise InputError(
+                f"{entry.system} is {entry.exposure} on {entry.corpus}, so it is not {named}."
+            )
         own = entry.exposure if entry.exposure != "undeclared" else None
         return named or own or exposures.get("", "undeclared")
 

@@ -12,6 +12,7 @@ from tonebench.corpora.corpus import Corpus, relabelled
 from tonebench.corpora.schemes import LabelScheme, built_in
 from tonebench.corpora.splits import ROLES
 from tonebench.labels import count_labels
+from tonebench.metrics.outcomes import scored_classes
 from tonebench.records import Finding
 from tonebench.tables import map_distinct, positions
 from tonebench.wording import count, listing
@@ -25,8 +26,8 @@ def check_answers(
     known: list[str],
     corpus: Corpus,
 ) -> Iterator[Finding]:
-    yield from _missing(entry, rows)
-    yield from _outside(entry, said, classes, corpus.multilabel)
+    yield from missing(entry.system, entry.corpus, rows)
+    yield from _outside(entry.system, entry.corpus, said, classes, corpus.multilabel)
     if lacking := [label for label in classes if label not in known]:
         how = "has no score for" if entry.classes else "never answers"
         message = f"{entry.system} {how} {listing(lacking)}."
@@ -40,27 +41,37 @@ def check_answers(
         yield from _speakers_across_folds(entry, rows)
 
 
-def _missing(entry: Answers, rows: pd.DataFrame) -> Iterator[Finding]:
+def check_fixed(system: str, corpus: str, rows: pd.DataFrame) -> Iterator[Finding]:
+    """For a live system that was not trained on the corpus's classes."""
+    said, classes = Counter(rows["prediction"].dropna()), sorted(set(rows["label"]))
+    yield from missing(system, corpus, rows)
+    yield from _outside(system, corpus, said, classes, multilabel=False)
+    if lacking := [label for label in classes if label not in {*said, *scored_classes(rows)}]:
+        message = f"{system} never answers {listing(lacking)}, so all such clips count as wrong."
+        yield Finding("fewer_classes", "warning", corpus, message)
+
+
+def missing(system: str, corpus: str, rows: pd.DataFrame) -> Iterator[Finding]:
     absent = rows[["id", "status"]][rows["status"] != "ok"]
     if len(absent):
         kinds = absent["status"].value_counts().to_dict()
         causes = [f"{times:,} {kind}" for kind, times in kinds.items() if set(kinds) != {"missing"}]
         message = (
-            f"{entry.system} has no answer for {len(absent):,} of {count(len(rows), 'clip')} "
+            f"{system} has no answer for {len(absent):,} of {count(len(rows), 'clip')} "
             f"({listing(causes or absent['id'].tolist(), most=3)}). They count as wrong."
         )
         ids = tuple(absent["id"].tolist())
-        yield Finding("missing_predictions", "warning", entry.corpus, message, ids)
+        yield Finding("missing_predictions", "warning", corpus, message, ids)
 
 
 def _outside(
-    entry: Answers, said: Counter[str], classes: list[str], multilabel: bool
+    system: str, corpus: str, said: Counter[str], classes: list[str], multilabel: bool
 ) -> Iterator[Finding]:
     outside = [(label, times) for label, times in said.most_common() if label not in classes]
     if not outside:
         return
     message = (
-        f"{entry.system} answers {listing(f'{label!r} ({n:,})' for label, n in outside)}, which no "
+        f"{system} answers {listing(f'{label!r} ({n:,})' for label, n in outside)}, which no "
         "clip has as its label. "
     )
     message += "Those labels are not scored." if multilabel else "Those answers count as wrong."
@@ -68,7 +79,7 @@ def _outside(
         merged = Counter({label: n for label, n in outside if scheme.class_of(label) in classes})
         if merges := scheme.merges(merged):
             message += f" The scheme {scheme.name} would merge {listing(merges)}."
-    yield Finding("unknown_class", "warning", entry.corpus, message)
+    yield Finding("unknown_class", "warning", corpus, message)
 
 
 def _misnumbered(entry: Answers, rows: pd.DataFrame) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tonebench.errors import InputError
 from tonebench.labels import label_key
+from tonebench.metrics.calibration import adds_up
 from tonebench.tables import UNNAMED, Table, name_key, positions
 from tonebench.tables.text import to_numbers
 
@@ -84,11 +85,7 @@ def _scale(scores: np.ndarray) -> int:
     sums = scores.sum(axis=1)
     if not sums.any() or scores.min() < 0:
         return 0
-    return next((n for n in (1, 100) if _adds_up(sums[sums > 0] / n, scores.shape[1]).all()), 0)
-
-
-def _adds_up(sums: np.ndarray, classes: int) -> np.ndarray:
-    return np.abs(sums - 1) <= 0.005 * max(classes, 4) + 1e-9  # as when rounded to two decimals
+    return next((n for n in (1, 100) if adds_up(sums[sums > 0] / n, scores.shape[1]).all()), 0)
 
 
 def _filled(scores: pd.DataFrame, multilabel: bool) -> pd.DataFrame:
@@ -112,7 +109,7 @@ def _damaged(values: np.ndarray) -> np.ndarray:
     """Where most rows are whole distributions, those that lack a part. It may have been the top."""
     gapped = ~np.isfinite(values).all(axis=1)
     if gapped.any() and gapped.mean() < 0.5 and (scale := _scale(values[~gapped])):
-        return gapped & ~_adds_up(np.nansum(values, axis=1) / scale, values.shape[1])
+        return gapped & ~adds_up(np.nansum(values, axis=1) / scale, values.shape[1])
     return np.zeros(len(values), bool)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from tonebench.answers.answers import Answers, read_exposure
+from tonebench.answers.answers import Answers
 from tonebench.answers.interpretation import Interpretation
 from tonebench.answers.joining import Join
 from tonebench.answers.routing import route
@@ -21,7 +21,15 @@ from tonebench.corpora.catalogue import name_key
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.legend import Legend
 from tonebench.errors import InputError
-from tonebench.records import PREDICTIONS, Finding, Record, portable, read_record, stored_run
+from tonebench.records import (
+    PREDICTIONS,
+    Finding,
+    Record,
+    portable,
+    read_exposure,
+    read_record,
+    stored_run,
+)
 from tonebench.tables import Table, read_table, split_sheet
 from tonebench.tables.documents import Pairs
 from tonebench.wording import count, listing, suggestion

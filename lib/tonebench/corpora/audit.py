@@ -42,6 +42,18 @@ class Audit:
             if finding.severity == "error" and finding.kind in _FATAL:
                 raise InputError(f"{self.corpus.name}: {finding.message}{_FATAL[finding.kind]}")
 
+    def training_clips(self) -> pd.DataFrame:
+        """What to train a single system on: all clips, or one side of a split that has one fold."""
+        _require_one_label(self.corpus)
+        if self.split is None:
+            return self.clips
+        if len(self.split.folds) > 1:
+            raise InputError(
+                f"This split has {len(self.split.folds)} folds, and only one system is trained. "
+                "Give no split to train on every clip, or one with a single training set."
+            )
+        return self.clips[self.clips["id"].isin(self.split.folds[0].train)]
+
     def tables(self) -> dict[str, pd.DataFrame]:
         """Counts per class and per fold."""
         clips = self.clips.assign(group=groups_of(self.clips))
@@ -73,6 +85,14 @@ class Audit:
         return facts
 
 
+def _require_one_label(corpus: Corpus) -> None:
+    if corpus.multilabel:
+        raise InputError(
+            f"{corpus.name} gives a clip several labels, and systems are trained on one label a "
+            "clip. Use `tonebench score` for predictions that you already have."
+        )
+
+
 def audit_corpus(
     corpus: Corpus,
     split: str | os.PathLike[str] | None = None,
@@ -80,11 +100,8 @@ def audit_corpus(
     skip_unreadable: bool = False,
 ) -> Audit:
     scheme = None if split is None else parse_split(split, seed)
-    if scheme and corpus.multilabel:
-        raise InputError(
-            f"{corpus.name} gives a clip several labels, and systems are trained on one label a "
-            "clip. Use `tonebench score` for predictions that you already have."
-        )
+    if scheme:
+        _require_one_label(corpus)
     clips = corpus.clips.dropna(subset="label")
     clips = clips.assign(**inspect_clips(clips))
     broken = clips[clips["problem"] != ""]

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -34,26 +33,53 @@ class Extractor(Protocol):
         """A vector for each clip, which does not depend on the other clips."""
 
 
-@dataclass(frozen=True)
 class Features:
-    vectors: dict[str, np.ndarray]  # by audio hash
-    computed: int
+    """An extractor's vectors, of which those of one set of clips are held in memory."""
+
+    def __init__(self, extractor: Extractor, title: str) -> None:
+        self._extractor, self._title = extractor, title
+        self._held: dict[str, np.ndarray] = {}  # by audio hash
+        self._used: set[str] = set()
+        self._computed = 0
+
+    def hold(self, clips: pd.DataFrame) -> None:
+        self._held = self._vectors(clips)
 
     def of(self, clips: pd.DataFrame) -> np.ndarray:
-        return np.stack([self.vectors[audio_hash] for audio_hash in clips["audio_hash"]])
+        vectors = self._vectors(clips)
+        return np.stack([vectors[audio_hash] for audio_hash in clips["audio_hash"]])
+
+    def provenance(self) -> dict[str, object]:
+        work = {"encoded": self._computed, "from_cache": len(self._used) - self._computed}
+        return {**self._extractor.recipe, **work}
+
+    def _vectors(self, clips: pd.DataFrame) -> dict[str, np.ndarray]:
+        sounds = clips["audio_hash"].tolist()
+        vectors = {sound: self._held[sound] for sound in sounds if sound in self._held}
+        if len(others := clips[[sound not in vectors for sound in sounds]]):
+            found, computed = _extract(self._extractor, others, self._title)
+            vectors |= found
+            self._used.update(found)
+            self._computed += computed
+        return vectors
 
 
-def extract_features(extractor: Extractor, clips: pd.DataFrame, title: str) -> Features:
-    """Features for audited clips. Each batch is stored as it ends, so a killed run resumes."""
+def _extract(
+    extractor: Extractor, clips: pd.DataFrame, title: str
+) -> tuple[dict[str, np.ndarray], int]:
+    """Vectors by audio hash, and how many were not in the cache.
+
+    Each batch is stored as it ends, so a killed run resumes.
+    """
     cache = Cache("features", extractor.recipe)
     sounds = clips.drop_duplicates("audio_hash")
     stored = {key: cache.get_array(key) for key in sounds["audio_hash"]}
     vectors = {key: vector for key, vector in stored.items() if vector is not None}
     todo = list(sounds[~sounds["audio_hash"].isin(list(vectors))].itertuples())
+    if not todo:
+        return vectors, 0
     if vectors:
         say(f"{title}: features of {count(len(vectors), 'recording')} are in the cache")
-    if not todo:
-        return Features(vectors, computed=0)
 
     def compute(positions: list[int]) -> int:
         batch = [todo[position] for position in positions]
@@ -75,4 +101,4 @@ def extract_features(extractor: Extractor, clips: pd.DataFrame, title: str) -> F
                 bar.update(done)
         finally:
             workers.shutdown(cancel_futures=True)
-    return Features(vectors, computed=len(todo))
+    return vectors, len(todo)

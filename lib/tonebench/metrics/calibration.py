@@ -69,3 +69,28 @@ def ece_if_calibrated(confidence: np.ndarray, draws: int = 1000) -> float:
     clips, mean_confidence, _ = reliability(confidence, np.zeros(len(confidence)))
     hits = np.random.RandomState(0).binomial(clips, mean_confidence, size=(draws, len(clips)))
     return float(np.abs(hits - clips * mean_confidence).sum(axis=1).mean() / clips.sum())
+
+
+def fit_softmax(scores: np.ndarray, gold: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The factor on the scores (1 / temperature) with the least log loss, and that loss."""
+    from scipy import optimize  # slow to import
+
+    clips, classes = scores.shape
+    # As in Platt's method, a little doubt keeps a perfect run from making the factor infinite.
+    doubt = 1 / (clips + 2)
+    truth = (gold[:, None] == np.arange(classes)) * (1 - doubt) + doubt / classes
+    spread = max(float(scores.std(axis=1).mean()), 1e-6)
+    margins = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T / spread)
+    true_margin, shares = (truth.T * margins).sum(axis=0), weights / weights.sum()
+
+    def loss(log_factor: float) -> float:
+        factor = np.exp(log_factor)
+        return float(shares @ (np.log(np.exp(factor * margins).sum(axis=0)) - factor * true_margin))
+
+    found = optimize.minimize_scalar(loss, bounds=(-5, 4), method="bounded")
+    return float(np.exp(found.x) / spread), float(found.fun)
+
+
+def adds_up(sums: np.ndarray, classes: int) -> np.ndarray:
+    """Whether probabilities with these sums are whole, as when rounded to two decimals."""
+    return np.abs(sums - 1) <= 0.005 * max(classes, 4) + 1e-9

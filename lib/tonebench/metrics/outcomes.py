@@ -23,6 +23,12 @@ def probability_columns(predictions: pd.DataFrame) -> dict[str, str]:
     return {name[2:]: name for name in columns if predictions[name].notna().any()}
 
 
+def scored_classes(predictions: pd.DataFrame) -> list[str]:
+    """Those that ever get a probability above zero."""
+    columns = probability_columns(predictions).items()
+    return [name for name, column in columns if (predictions[column] > 0).any()]
+
+
 def retrained_folds(predictions: pd.DataFrame) -> int:
     return max(1, predictions["fold"].nunique()) if "fold" in predictions else 1
 
@@ -33,8 +39,9 @@ def classes_of(predictions: pd.DataFrame, multilabel: bool) -> list[str]:
 
 def key_of(answers: pd.DataFrame) -> dict[str, Any]:
     first = answers.iloc[0]
-    shared = {name: first.get(name) for name in ("system", "corpus", "trained_on", "condition")}
-    return shared | {"slice": "all", "class": None}
+    fields = ("system", "corpus", "trained_on", "condition", "slice")
+    key = {name: first[name] if isinstance(first.get(name), str) else None for name in fields}
+    return key | {"slice": key["slice"] or "all", "class": None}
 
 
 def flags_of(labels: pd.Series, classes: list[str]) -> np.ndarray:

@@ -46,13 +46,20 @@ def tabulate(
     """Each system's figures: `sliced` for all clips and for each slice, `whole` for all only."""
     rows = []
     for _, answers in predictions.groupby("system", sort=False):
-        shared = key_of(answers) | {"grouped_by": grouped_by, "exposure": exposure}
+        shared = score_fields(answers, grouped_by, exposure)
         outcomes = Outcomes(answers, classes, multilabel)
         rows += [shared | figure for figures in (*sliced, *whole) for figure in figures(outcomes)]
         for name, members in _slices(answers, slices):
             part = Outcomes(members, classes, multilabel, outcomes.folds)
             rows += [shared | f | {"slice": name} for figures in sliced for f in figures(part)]
     return score_table(rows)
+
+
+def score_fields(answers: pd.DataFrame, grouped_by: str, exposure: str) -> dict[str, Any]:
+    """What all scores of these rows share. An exposure that the rows state comes first."""
+    stated = answers.iloc[0].get("exposure")
+    how = {"grouped_by": grouped_by, "exposure": stated if isinstance(stated, str) else exposure}
+    return key_of(answers) | how
 
 
 def _slices(

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tonebench.cache import hash_file, hash_of
+from tonebench.corpora.files import is_clutter
 from tonebench.errors import InputError
 from tonebench.progress import Bar
 from tonebench.wording import first_line
@@ -42,30 +43,53 @@ class Checkpoint:
                 return settings.get("feature_extractor", settings)
         return {}
 
+    def files(self) -> list[Path]:
+        """Those that make up a model in a folder."""
+        return _model_files(self.folder)
+
     def load(self, model_class: Any, needed: tuple[str, ...], **overrides: Any) -> Any:
         """The network in float32. Every weight whose name starts as in `needed` must be there."""
-        import torch
-        from transformers.utils import logging as transformers_logging
-
-        self._require_weights()
-        had_bars = transformers_logging.is_progress_bar_enabled()
-        transformers_logging.disable_progress_bar()
-        try:
-            with _quiet():
-                model, report = model_class.from_pretrained(
-                    self.folder, dtype=torch.float32, output_loading_info=True, **overrides
-                )
-        except Exception as error:  # each weights format fails in a way of its own
-            raise InputError(f"Cannot load the model {self.name}: {first_line(error)}.") from error
-        finally:
-            if had_bars:
-                transformers_logging.enable_progress_bar()
+        model, report = self.load_with_report(model_class, **overrides)
         if absent := sorted(key for key in report["missing_keys"] if key.startswith(needed)):
             raise InputError(
                 f"The model {self.name} lacks {len(absent)} of its encoder's weights, such as "
                 f"{absent[0]}. They would be random, so it cannot be scored."
             )
-        return model.eval()
+        return model
+
+    def load_with_report(
+        self, model_class: Any, remote_code: bool = False, **overrides: Any
+    ) -> tuple[Any, dict[str, Any]]:
+        """The network in float32, and which weights were missing or left over."""
+        import torch
+
+        self._require_weights()
+        model, report = self._from_pretrained(
+            model_class, remote_code, dtype=torch.float32, output_loading_info=True, **overrides
+        )
+        return model.eval(), report
+
+    def load_front_end(self, remote_code: bool) -> Any:
+        from transformers import AutoFeatureExtractor
+
+        return self._from_pretrained(AutoFeatureExtractor, remote_code)
+
+    def _from_pretrained(self, kind: Any, remote_code: bool, **options: Any) -> Any:
+        from transformers.utils import logging as transformers_logging
+
+        source: Path | str = self.folder
+        if remote_code and self.on_hub:  # transformers fetches the code, at the same revision
+            source, options = self.name, options | {"revision": self.revision}
+        had_bars = transformers_logging.is_progress_bar_enabled()
+        transformers_logging.disable_progress_bar()
+        try:
+            with _quiet():
+                return kind.from_pretrained(source, trust_remote_code=remote_code, **options)
+        except Exception as error:  # each weights format fails in a way of its own
+            raise InputError(f"Cannot load the model {self.name}: {first_line(error)}.") from error
+        finally:
+            if had_bars:
+                transformers_logging.enable_progress_bar()
 
     def _require_weights(self) -> None:
         found = next((name for name in _WEIGHTS if (self.folder / name).is_file()), None)
@@ -89,19 +113,24 @@ class Checkpoint:
         return True
 
 
-def open_checkpoint(name: str) -> Checkpoint:
+def open_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     """Find a model. From the hub this fetches only its configuration."""
     folder = Path(os.path.expanduser(name))  # noqa: PTH111 - never raises
     if folder.is_dir():
         if not (folder / "config.json").is_file():
             raise InputError(f"The model folder {name} has no config.json.")
-        files = sorted(p for p in folder.iterdir() if p.suffix in (".json", ".safetensors", ".bin"))
-        content = hash_of({path.name: hash_file(path) for path in files})
+        content = hash_of({path.name: hash_file(path) for path in _model_files(folder)})
         return Checkpoint(name, folder, f"sha256:{content}", on_hub=False)
     if name.startswith((".", "/", "~")) or name.count("/") > 1 or "\\" in name:
         raise InputError(f"There is no model folder {name}.")
-    snapshot = _download(name, "config.json", revision=None).parent
+    snapshot = _download(name, "config.json", revision).parent
     return Checkpoint(name, snapshot, snapshot.name, on_hub=True)
+
+
+def _model_files(folder: Path) -> list[Path]:
+    kinds = (".json", ".safetensors", ".bin", ".py")
+    paths = (path for path in sorted(folder.iterdir()) if not is_clutter(path.name))
+    return [path for path in paths if path.suffix in kinds and path.name != "training_args.bin"]
 
 
 def _download(repository: str, file: str, revision: str | None) -> Path:

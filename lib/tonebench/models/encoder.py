@@ -22,9 +22,9 @@ _RULES = 1  # raise this with any change that alters the features
 
 
 class Encoder:
-    def __init__(self, model: str, padded: bool = False) -> None:
-        self._checkpoint = open_checkpoint(model)
-        config = self._checkpoint.config()
+    def __init__(self, model: str, padded: bool = False, revision: str | None = None) -> None:
+        self.checkpoint = open_checkpoint(model, revision)
+        config = self.checkpoint.config()
         self._family = config.get("model_type")
         if self._family not in FAMILIES:
             raise InputError(
@@ -40,7 +40,7 @@ class Encoder:
         self.batch_seconds = self._hardware.batch_seconds
         self.recipe = {
             "family": self._family,
-            "revision": self._checkpoint.revision,
+            "revision": self.checkpoint.revision,
             "padded": padded,
             "normalised": self._normalise,
             "device": self._hardware.kind,
@@ -50,7 +50,7 @@ class Encoder:
         }
 
     def _expects_normalised_audio(self) -> bool:
-        settings, name = self._checkpoint.preprocessor(), self._checkpoint.name
+        settings, name = self.checkpoint.preprocessor(), self.checkpoint.name
         if not settings:
             raise InputError(
                 f"Found no preprocessor_config.json for {name}, so it is unknown whether the model "
@@ -68,9 +68,9 @@ class Encoder:
 
     def _loaded(self) -> WhisperNetwork | Wav2VecNetwork:
         if self._network is None and self._family == "whisper":
-            self._network = WhisperNetwork(self._checkpoint, self._hardware, self._padded)
+            self._network = WhisperNetwork(self.checkpoint, self._hardware, self._padded)
         elif self._network is None:
-            self._network = Wav2VecNetwork(self._checkpoint, self._hardware, self._normalise)
+            self._network = Wav2VecNetwork(self.checkpoint, self._hardware, self._normalise)
         return self._network
 
     def __call__(self, clips: list[np.ndarray]) -> list[np.ndarray]:

@@ -1,24 +1,24 @@
 """The steps of a speaker-independent holdout, which `notebooks/holdout.ipynb` joins."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
+from tonebench.answers.checks import check_fixed
 from tonebench.corpora.audit import Audit, audit_corpus
 from tonebench.corpora.copies import samples_of
-from tonebench.corpora.corpus import Corpus, grouped_by, groups_of
+from tonebench.corpora.corpus import Corpus, grouped_by
 from tonebench.corpora.facts import slices_of
-from tonebench.corpora.folds import Fold
 from tonebench.media.audio import SAMPLE_RATE, to_mp3
 from tonebench.metrics.breakdowns import breakdowns
 from tonebench.metrics.calibration import confidence_of
 from tonebench.metrics.comparison import compare_predictions
 from tonebench.metrics.scoring import score_predictions
-from tonebench.progress import Bar
 from tonebench.protocols.provenance import software, stored_parameters
-from tonebench.records import Finding, Mistake, Record
+from tonebench.records import Finding, Mistake, Record, gravest_first
+from tonebench.systems.predictions import fit_folds, stacked
 from tonebench.systems.registry import open_systems
 from tonebench.systems.system import System
 
@@ -40,34 +40,14 @@ def audit(
 def predict(systems: Sequence[System], checked: Audit, *, seed: int = 0) -> pd.DataFrame:
     """Train each system in each fold, and answer for that fold's test clips."""
     assert checked.split
-    folds = checked.split.folds
-    used = checked.clips[checked.clips["id"].isin(set().union(*(f.train | f.test for f in folds)))]
-    tables = []
     for system in systems:
-        system.prepare(used.drop(columns="label"))
-        rounds = Bar(folds, desc=f"{system.name} folds", delay=1)
-        tables += [_predict_fold(system, used, fold, checked.corpus.name, seed) for fold in rounds]
-    return pd.concat(tables, ignore_index=True)
-
-
-def _predict_fold(
-    system: System, clips: pd.DataFrame, fold: Fold, corpus: str, seed: int
-) -> pd.DataFrame:
-    train, test = clips[clips["id"].isin(fold.train)], clips[clips["id"].isin(fold.test)]
-    probabilities = system.fit(train, seed).probabilities(test.drop(columns="label"))
-    probabilities = probabilities.reindex(columns=sorted(set(clips["label"])), fill_value=0.0)
-    answers = {
-        "system": system.name,
-        "corpus": corpus,
-        "id": test["id"],
-        "condition": "none",
-        "label": test["label"],
-        "prediction": probabilities.idxmax(axis="columns"),
-        "group": groups_of(test),
-        "status": "ok",
-        "fold": fold.name,
-    }
-    return pd.DataFrame(answers).join(probabilities.add_prefix("p_"))
+        system.check(checked)
+    tables = [
+        fitted.predict(checked)
+        for system in systems
+        for fitted in fit_folds(system, checked.clips, checked.split.folds, seed)
+    ]
+    return stacked(tables)
 
 
 def score(predictions: pd.DataFrame, checked: Audit) -> pd.DataFrame:
@@ -96,7 +76,8 @@ def record(
         "systems": {system.name: system.provenance() for system in systems},
         "seed": parameters.get("seed"),
     }
-    findings, mistakes = list(checked.findings), []
+    findings = gravest_first([*checked.findings, *system_findings(systems, checked, predictions)])
+    mistakes = []
     if parameters.get("listen") and not parameters.get("aggregates_only"):
         entry = checked.corpus.entry
         if entry is None or entry.audio_may_be_shared:
@@ -117,9 +98,20 @@ def record(
     )
 
 
+def system_findings(
+    systems: Sequence[System], checked: Audit, predictions: pd.DataFrame
+) -> Iterator[Finding]:
+    for system in systems:
+        rows = predictions[predictions["system"] == system.name]
+        yield from system.findings(checked, checked.clips[checked.clips["id"].isin(rows["id"])])
+        if not system.learns:
+            yield from check_fixed(system.name, checked.corpus.name, rows)
+
+
 def _surest_mistakes(predictions: pd.DataFrame, clips: pd.DataFrame) -> list[Mistake]:
     rated = predictions.assign(confidence=confidence_of(predictions))
-    wrong = rated[rated["label"] != rated["prediction"]].sort_values("confidence", ascending=False)
+    wrong = rated[rated["label"] != rated["prediction"]].dropna(subset="prediction")
+    wrong = wrong.sort_values("confidence", ascending=False)
     clips = clips.set_index("id")
     mistakes = []
     for _, rows in wrong.groupby("system"):

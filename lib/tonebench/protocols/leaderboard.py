@@ -20,6 +20,7 @@ from tonebench.corpora.locate import PERCEIVED, load_corpus
 from tonebench.corpora.schemes import SchemeSource, apply_scheme, open_scheme
 from tonebench.errors import InputError
 from tonebench.metrics.comparison import compare_predictions, rank_systems
+from tonebench.metrics.outcomes import scored_classes
 from tonebench.protocols import board_results, holdout
 from tonebench.protocols.provenance import software, stored_parameters
 from tonebench.records import HEADLINE, MULTILABEL_HEADLINE, Finding, Record
@@ -106,19 +107,23 @@ def predict(
     """Run live systems on each corpus, trained and tested as in the holdout."""
     if not systems:
         return []
-    candidates, answers = holdout.open_systems(systems), []
+    holdout.open_systems(systems)  # refuse a misspelt one before any audio is read
+    answers = []
     for checked in [holdout.audit(gold.labelled, split, seed=seed) for gold in data]:
+        candidates = holdout.open_systems(systems)
         predictions = holdout.predict(candidates, checked, seed=seed)
         for system in candidates:
+            rows = predictions[predictions["system"] == system.name]
+            tested = checked.clips[checked.clips["id"].isin(rows["id"])]
             answers.append(
                 Answers(
                     system.name,
                     checked.corpus.name,
-                    predictions[predictions["system"] == system.name],
+                    rows,
                     system.provenance() | {"split": checked.provenance()["split"]},
-                    checked.findings,
-                    exposure="in-distribution",
-                    classes=tuple(checked.corpus.class_counts),
+                    [*checked.findings, *system.findings(checked, tested)],
+                    exposure=system.exposure(checked),
+                    classes=tuple(scored_classes(rows)),
                     own_clips=True,
                 )
             )

@@ -1,16 +1,12 @@
 """A run's folder, which appears whole or not at all."""
 
 import json
-import os
-import shutil
-import uuid
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from tonebench.errors import InputError
+from tonebench.folders import FolderKind
 from tonebench.records import (
     PREDICTIONS,
     RESULTS,
@@ -32,6 +28,7 @@ _OWN_FILES = (
     "comparisons.csv",
     "findings.csv",
 )
+RUN_FOLDER = FolderKind("tonebench run", lambda folder: bool(stored_run(folder)), _OWN_FILES)
 
 
 def table_files(record: Record) -> dict[str, bytes]:
@@ -72,51 +69,3 @@ def _with_empty_sets(predictions: pd.DataFrame, record: Record) -> pd.DataFrame:
     return predictions.assign(
         **{c: predictions[c].mask(rows & predictions[c].isna(), "") for c, rows in filled.items()}
     )
-
-
-def check_destination(out: str | os.PathLike[str]) -> Path:
-    """The folder to write, refused if writing would destroy anything but an earlier run."""
-    folder = Path(os.path.realpath(os.path.expanduser(out)))  # noqa: PTH111 - never raises
-    try:
-        if folder.is_dir() and any(folder.iterdir()) and not stored_run(folder):
-            raise InputError(
-                f"{out} is not empty and is not a tonebench run, so it is left alone. "
-                "Name a new folder."
-            )
-        if Path.cwd().is_relative_to(folder):
-            raise InputError(f"{out} cannot be replaced while you are in it. Name another folder.")
-        nearest = next(parent for parent in folder.parents if parent.exists())
-        for path in (folder, nearest):
-            if path.exists() and not (path.is_dir() and os.access(path, os.W_OK)):
-                raise InputError(
-                    f"Cannot write {out}: {path} is not a folder that you can write to."
-                )
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from error
-    return folder
-
-
-def write_run(out: str | os.PathLike[str], files: Mapping[str, bytes]) -> Path:
-    """Replace an earlier run in one step. Files that the user added to it are kept."""
-    folder = check_destination(out)
-    new, old = (folder.with_name(f".{uuid.uuid4().hex}.{role}") for role in ("new", "old"))
-    try:
-        new.mkdir(parents=True)
-        for name, content in files.items():
-            (new / name).write_bytes(content)
-        if folder.exists():
-            folder.rename(old)
-        new.rename(folder)
-    except BaseException as error:
-        if old.exists() and not folder.exists():
-            old.rename(folder)
-        shutil.rmtree(new, ignore_errors=True)
-        if isinstance(error, OSError):
-            raise InputError(f"Cannot write {out}: {error.strerror}.") from error
-        raise
-    if old.exists():
-        for path in list(old.iterdir()):
-            if path.name not in _OWN_FILES:
-                path.rename(folder / path.name)
-        shutil.rmtree(old)
-    return folder

@@ -11,7 +11,7 @@ _ESCAPES = str.maketrans(
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a row's \\ these would be its options
 )
 _IN_CAPTION = (
-    *("not_comparable", "speaker_overlap", "speakers_unknown"),
+    *("not_comparable", "speaker_overlap", "speakers_unknown", "trained_on_test"),
     *("different_clips", "label_merge", "label_drop", "legend_doubtful"),
 )
 

@@ -29,23 +29,29 @@ def methods(view: View) -> str:
 
 
 def _systems(view: View) -> Iterator[str]:
-    probes = {name: view.facts(name) for name in view.systems if "method" in view.facts(name)}
-    if files := [f"{s} ({view.score(s).exposure})" for s in view.systems if s not in probes]:
+    live = {name: view.facts(name) for name in view.systems if "method" in view.facts(name)}
+    if files := [f"{s} ({view.score(s).exposure})" for s in view.systems if s not in live]:
         yield (
             f"We scored existing predictions of {', '.join(files)}. Exposure is as declared, and a "
             "clip without an answer counts as wrong."
         )
-    if not probes:
+    if not live:
         return
-    split = view.record.provenance.get("split") or next(iter(probes.values()))["split"]
-    features = "; ".join(f"{name} on {facts['method']}" for name, facts in probes.items())
-    yield f"Split{' for the systems that we trained' * bool(files)}: {split['description']}."
+    split = view.record.provenance.get("split") or next(iter(live.values()))["split"]
+    yield f"Split{' for the systems that we ran' * bool(files)}: {split['description']}."
     yield "Audio was mixed to mono and resampled to 16 kHz."
-    yield (
-        f"Each {'of those' if files else 'system'} is a class-balanced ridge classifier on "
-        f"standardised features: {features}. The penalty and calibration were chosen by "
-        f"cross-validation over the training {view.unit}s only."
-    )
+    probes = {name: facts for name, facts in live.items() if view.learns(name)}
+    if features := "; ".join(f"{name} on {facts['method']}" for name, facts in probes.items()):
+        yield (
+            f"Each {'system' if len(probes) == len(view.systems) else 'probe'} is a class-balanced "
+            f"ridge classifier on standardised features: {features}. The penalty and calibration "
+            f"were chosen by cross-validation over the training {view.unit}s only."
+        )
+    for name in (name for name in live if name not in probes):
+        yield (
+            f"{name} ({view.score(name).exposure}) is {live[name]['method']}. It was not trained "
+            "in this run, and a clip without an answer counts as wrong."
+        )
 
 
 def _scores(view: View) -> Iterator[str]:
@@ -67,6 +73,7 @@ def _scores(view: View) -> Iterator[str]:
     retrained: dict[int, list[str]] = {}
     for system in view.systems:
         folds = provenance.get("split", view.facts(system)).get("folds", 1)
+        folds = folds if view.facts(system).get("learns", True) else 1
         retrained.setdefault(folds, []).append(system)
     for folds, systems in retrained.items():
         if folds > 1:

@@ -13,6 +13,8 @@ _CAVEATS = {  # the first that applies is the main one
     "that before quoting any score.",
     "same_as_labels": "A file that equals the labels on every clip is more often the label file "
     "than a perfect system.",
+    "trained_on_test": "A saved system is tested on clips that it was trained on, so its scores "
+    "say nothing about new speech.",
     "speaker_overlap": "The same voices are in training and test, so these scores overstate what "
     "to expect from a new speaker.",
     "speakers_unknown": "Nothing shows that test speakers differ from training speakers. Add a "
@@ -76,7 +78,7 @@ def _other(row: Any, system: str) -> str | None:
 
 def _tested_on(view: View, score: Any) -> str:
     voice = "synthetic voice" if view.corpus["synthetic"] else "speaker"
-    if view.is_board:  # nothing is known of what a file's system has heard
+    if view.is_board or not view.learns(score.system):  # what it has heard is not known
         return "on " + (
             count(score.groups, voice) if view.unit == "speaker" else count(score.n, "clip")
         )
@@ -120,7 +122,7 @@ def passed_checks(view: View) -> list[str]:
             "unmatched_predictions": "Every row has its clip",
             "unknown_class": "Every answer is a class",
         }
-    elif view.unit != "clip" and split:
+    elif view.unit != "clip" and split and "undeclared" not in exposures(view):
         checks[f"{view.unit}_overlap"] = f"No {view.unit} is in both training and test"
     return [text for kind, text in checks.items() if view.corpus["clips"] and not view.found(kind)]
 
@@ -168,6 +170,8 @@ def caveat(view: View) -> str:
             "The systems have had different exposure to this corpus, and one trained on it has an "
             f"advantage that it will not have elsewhere. {_DELIVERY}"
         )
+    if exposures(view) == ["cross-corpus"] and "trained_on" in view.facts(view.systems[0]):
+        return f"The score holds for this pair of corpora, and may not for another. {_DELIVERY}"
     if exposures(view) != ["in-distribution"]:
         return f"Exposure is as declared, and was not checked. {_DELIVERY}"
     return (

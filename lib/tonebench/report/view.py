@@ -82,6 +82,10 @@ class View:
     def facts(self, system: str) -> dict[str, Any]:
         return self.record.provenance.get("systems", {}).get(system, {})
 
+    def learns(self, system: str) -> bool:
+        """Whether it was trained in this run."""
+        return "method" in self.facts(system) and self.facts(system).get("learns", True)
+
     @cached_property
     def systems(self) -> list[str]:
         """The best first, and any that are not ranked last."""
@@ -160,7 +164,8 @@ class View:
         for name in self.systems:
             cells = [self.cell(name, metric) for metric in metrics]
             rows.append([self.rank(name), name, self.score(name).exposure, *cells])
-        shown = [self.is_ranked, True, self.is_board, *[True] * len(metrics)]
+        declared = self.is_board or not all(map(self.learns, self.systems))
+        shown = [self.is_ranked, True, declared, *[True] * len(metrics)]
         return [[cell for cell, show in zip(row, shown, strict=True) if show] for row in rows]
 
     def comparisons(self) -> list[Any]:

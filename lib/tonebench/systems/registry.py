@@ -1,39 +1,72 @@
-"""From `NAME=KIND:MODEL` to a system. Each kind imports what it needs only when asked for."""
+"""From what the user wrote to a system. Each kind imports what it needs only when asked for."""
 
-import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from tonebench.errors import InputError
+from tonebench.records import address_of
+from tonebench.systems.function import Function, import_function
+from tonebench.systems.saved import Restored, Saved
+from tonebench.systems.specification import SAVED, Specification, parse_specification
 from tonebench.systems.system import System
-from tonebench.wording import suggestion
+from tonebench.wording import listing, suggestion
+
+SystemSource: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
+Systems: TypeAlias = SystemSource | Iterable[SystemSource] | Mapping[str, SystemSource]
 
 
 @dataclass(frozen=True)
 class Kind:
     usage: str
     description: str
-    build: Callable[[str, str], System]  # from a name and a model
+    build: Callable[[Specification], System]
+    options: tuple[str, ...] = ()
 
 
-def _acoustic(name: str, _: str) -> System:
+def _acoustic(asked: Specification) -> System:
     from tonebench.systems.acoustic import AcousticFeatures
     from tonebench.systems.probe import Probe
 
-    return Probe(name, AcousticFeatures(), "pitch, energy and spectral statistics")
+    return Probe(asked.name, AcousticFeatures(), "pitch, energy and spectral statistics")
 
 
-def _probe(name: str, model: str) -> System:
+def _probe(asked: Specification) -> System:
     from tonebench.models.encoder import Encoder
     from tonebench.systems.probe import Probe
 
-    padded, model = model.endswith("+padded"), model.removesuffix("+padded")
-    encoder = Encoder(model, padded)
-    method = f"the mean and standard deviation of every layer of {_short(model)}, frozen"
+    padded = "padded" in asked.options
+    encoder = Encoder(asked.model, padded)
+    method = f"the mean and standard deviation of every layer of {asked.title}, frozen"
     if encoder.recipe["family"] == "whisper":
         method += f" and run {'with' if padded else 'without'} its 30 s padding"
-    return Probe(name, encoder, method)
+    return Probe(asked.name, encoder, method)
+
+
+def _classifier(asked: Specification) -> System:
+    from tonebench.models.audio_classifier import AudioClassifier
+    from tonebench.systems.classifier import Classifier
+
+    model = AudioClassifier(asked.model, remote_code="remote-code" in asked.options)
+    return Classifier(asked.name, model, asked.title, asked.legend, asked.exposure)
+
+
+def _python(asked: Specification, function: Callable[..., Any] | None = None) -> System:
+    function = import_function(asked.model) if function is None else function
+    return Function(asked.name, function, asked.model, asked.legend, asked.exposure)
+
+
+def _saved(asked: Specification) -> System:
+    folder = Path(asked.model).expanduser()
+    return Saved(asked.name, folder, asked.exposure, {"probe": _restore_probe})
+
+
+def _restore_probe(name: str, folder: Path, description: dict[str, Any]) -> Restored:
+    from tonebench.systems.probe import restore
+
+    return restore(name, folder, description)
 
 
 KINDS = {
@@ -43,40 +76,71 @@ KINDS = {
         "a linear probe on a frozen Whisper, wav2vec 2.0, HuBERT or WavLM (hub id or folder); "
         "MODEL+padded keeps Whisper's 30 s padding",
         _probe,
+        ("padded",),
     ),
+    "classifier": Kind(
+        "classifier:MODEL",
+        "a Hugging Face audio-classification checkpoint, as it is; +legend=angry,sad names "
+        "numbered classes, and +remote-code lets it run code of its own",
+        _classifier,
+        ("legend", "remote-code", "exposure"),
+    ),
+    "python": Kind(
+        "python:module.function",
+        "your function from 16 kHz mono samples to a label, or to probabilities by label",
+        _python,
+        ("legend", "exposure"),
+    ),
+    SAVED: Kind("FOLDER", "a system saved by `tonebench train`", _saved, ("exposure",)),
 }
+_SWITCHES = ("padded", "remote-code")
 
 
-def open_systems(specifications: str | Iterable[str]) -> list[System]:
+def open_systems(specifications: Systems) -> list[System]:
     """Check every specification, then find each model. No weights are loaded yet."""
-    texts = [specifications] if isinstance(specifications, str) else list(specifications)
-    if not texts:
+    named: list[tuple[str, Any]]
+    if isinstance(specifications, Mapping):
+        named = [(str(name), source) for name, source in specifications.items()]
+    elif isinstance(specifications, str) or not isinstance(specifications, Iterable):
+        named = [("", specifications)]
+    else:
+        named = [("", source) for source in specifications]
+    if not named:
         raise InputError("Name at least one system, such as acoustic.")
-    parsed = [_parse(text) for text in texts]
-    names = [name for name, _, _ in parsed]
+    parsed = [(_parse(name, source), source) for name, source in named]
+    names = [asked.name for asked, _ in parsed]
     for name in names:
         if names.count(name) > 1:
             raise InputError(f"Two systems are named {name!r}. Tell them apart with NAME=SYSTEM.")
-    return [kind.build(name, model) for name, kind, model in parsed]
+    return [
+        _python(asked, source) if callable(source) else KINDS[asked.kind].build(asked)
+        for asked, source in parsed
+    ]
 
 
-def _parse(text: str) -> tuple[str, Kind, str]:
-    match = re.fullmatch(r"(?:([^=:]+)=)?([^:]*)(?::(.*))?", text.strip(), re.DOTALL)
-    assert match
-    name, kind_name, model = (part.strip() for part in match.groups(""))
-    kind = KINDS.get(kind_name)
-    if kind is None or bool(model) != (":" in kind.usage):
-        usages = [known.usage for known in KINDS.values()]
-        hint = f" Did you mean 'probe:{kind_name}'?" if "/" in kind_name else ""
+def _parse(name: str, source: Any) -> Specification:
+    if callable(source):
+        return Specification("python", address_of(source), given_name=name)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"A system is text such as acoustic, or a function, not {source!r:.60}.")
+    asked = parse_specification(text := os.fspath(source))
+    kind = KINDS.get(asked.kind)
+    if kind is None or bool(asked.model) == (asked.kind == "acoustic"):
+        usages = [known.usage for known in KINDS.values() if known is not KINDS[SAVED]]
+        is_model = "/" in asked.kind and not asked.kind.startswith((".", "/", "~"))
+        hint = f" Did you mean 'probe:{asked.kind}'?" if is_model else ""
         raise InputError(
-            f"Unknown system {text!r}. The forms are {' and '.join(usages)}."
-            + (hint or suggestion(kind_name, usages))
+            f"Unknown system {text!r}. The forms are {listing(usages, most=20)}, and the folder "
+            f"of a saved system.{hint or suggestion(asked.kind, usages)}"
         )
-    return name or (f"{kind_name}:{_short(model)}" if model else kind_name), kind, model
-
-
-def _short(model: str) -> str:
-    """A hub id whole, and a folder without its parents."""
-    folder = model.removesuffix("+padded")
-    is_folder = folder.startswith(("~", "/", ".")) or Path(folder).is_dir()
-    return Path(folder).absolute().name + model[len(folder) :] if is_folder else model
+    for option, value in asked.options.items():
+        if option not in kind.options:
+            known = listing((f"+{name}" for name in kind.options), most=20) or "none"
+            raise InputError(
+                f"{text!r} has the option +{option}.{suggestion(option, kind.options)} "
+                f"The options of {kind.usage} are: {known}."
+            )
+        if bool(value) == (option in _SWITCHES):
+            form = f"+{option}" + "=VALUE" * (not value)
+            raise InputError(f"In {text!r}, write that option as {form}.")
+    return replace(asked, given_name=name or asked.given_name)

@@ -1,0 +1,65 @@
+"""Folders that appear whole or not at all, and that replace only one of their own kind."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tonebench.errors import InputError
+
+
+@dataclass(frozen=True)
+class FolderKind:
+    noun: str
+    recognises: Callable[[Path], bool]
+    own: Collection[str]  # what a new one replaces; anything else in the folder is the user's
+
+    def check(self, out: str | os.PathLike[str]) -> Path:
+        """The folder to write, refused if writing would destroy anything of another kind."""
+        folder = Path(os.path.realpath(os.path.expanduser(out)))  # noqa: PTH111 - never raises
+        try:
+            if folder.is_dir() and any(folder.iterdir()) and not self.recognises(folder):
+                raise InputError(
+                    f"{out} is not empty and is not a {self.noun}, so it is left alone. "
+                    "Name a new folder."
+                )
+            if Path.cwd().is_relative_to(folder):
+                raise InputError(
+                    f"{out} cannot be replaced while you are in it. Name another folder."
+                )
+            nearest = next(parent for parent in folder.parents if parent.exists())
+            for path in (folder, nearest):
+                if path.exists() and not (path.is_dir() and os.access(path, os.W_OK)):
+                    raise InputError(
+                        f"Cannot write {out}: {path} is not a folder that you can write to."
+                    )
+        except OSError as error:
+            raise InputError(f"Cannot write {out}: {error.strerror}.") from error
+        return folder
+
+    def write(self, out: str | os.PathLike[str], files: Mapping[str, bytes]) -> Path:
+        """Replace an earlier one in one step. Files that the user added to it are kept."""
+        folder = self.check(out)
+        new, old = (folder.with_name(f".{uuid.uuid4().hex}.{role}") for role in ("new", "old"))
+        try:
+            for name, content in files.items():
+                (new / name).parent.mkdir(parents=True, exist_ok=True)
+                (new / name).write_bytes(content)
+            if folder.exists():
+                folder.rename(old)
+            new.rename(folder)
+        except BaseException as error:
+            if old.exists() and not folder.exists():
+                old.rename(folder)
+            shutil.rmtree(new, ignore_errors=True)
+            if isinstance(error, OSError):
+                raise InputError(f"Cannot write {out}: {error.strerror}.") from error
+            raise
+        if old.exists():
+            for path in list(old.iterdir()):
+                if path.name not in self.own:
+                    path.rename(folder / path.name)
+            shutil.rmtree(old)
+        return folder
