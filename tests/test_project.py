@@ -112,7 +112,7 @@ def test_the_conda_environment_lists_every_dependency():
 def test_the_generator_writes_the_committed_demo(tmp_path):
     call(sys.executable, ROOT / "data" / "demo" / "generate.py", tmp_path, check=True)
     tables = [path.relative_to(tmp_path) for path in tmp_path.rglob("*.csv")]
-    assert len(tables) == 3
+    assert len(tables) == 5
     for table in tables:
         assert (tmp_path / table).read_text() == (ROOT / "data" / "demo" / table).read_text()
     levels = [

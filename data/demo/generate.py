@@ -3,8 +3,10 @@
 Each voice says each sentence in four styles. A voice has habits of its own, and each take has a
 strength and some chance variation, so the styles overlap as acted ones do.
 
-The votes and the prediction files are simulated: each comes from a noisy view of the settings that
-made the clip, and no listener or model has heard it.
+`demo-phone` is a second corpus: other voices and words, in the telephone band, and without sad.
+
+The votes, the prediction files and the log are simulated: each comes from a noisy view of the
+settings of a delivery, and no listener or model has heard it.
 """
 
 import csv
@@ -12,6 +14,7 @@ import io
 import subprocess
 import sys
 import zlib
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +43,14 @@ SENTENCES = (
     "It rained all morning.",
     "They changed the plan again.",
 )
+PHONE_VOICES = {
+    "p01": ("en-us+m5", "male"),
+    "p02": ("en-gb-scotland+f1", "female"),
+    "p03": ("en-gb-x-rp+m6", "male"),
+    "p04": ("en-029+f3", "female"),
+    "p05": ("en-gb+m8", "male"),
+}
+PHONE_SENTENCES = ("My order has not come.", "Please call me back.", "That is the right address.")
 #                 pitch, pitch range, words a minute, level in dB, brightness
 NEUTRAL = np.array([50.0, 50.0, 170.0, -26.0, 0.0])
 STYLES = {
@@ -50,6 +61,7 @@ STYLES = {
 }
 VARIATION = np.array([5.0, 9.0, 9.0, 1.8, 0.13])
 LISTENERS = 7
+LOG_WEEKS, CHANGED_FROM_WEEK, CALLS_A_DAY = 10, 8, 8
 SIMULATED = {  # the styles that it knows, its noise, and whether it gives probabilities
     "simulated-careful": (list(STYLES), 1.0, True),
     "simulated-three-class": (["neutral", "sad", "angry"], 1.5, False),
@@ -104,29 +116,63 @@ def write_table(path: Path, rows: list[list[str]]) -> None:
         csv.writer(file, lineterminator="\n").writerows(rows)
 
 
-def generate(folder: Path) -> None:
+def simulated_log() -> list[list[str]]:
+    """Calls of three clips, half of them checked. In the last weeks all deliveries seem sharper."""
+    rows, styles = (
+        [["date", "speaker", "prediction", "confidence", "label", "synthetic"]],
+        [*STYLES],
+    )
+    for day in range(7 * LOG_WEEKS):
+        bias = STYLES["angry"] * 0.7 * (day >= 7 * CHANGED_FROM_WEEK)
+        for caller in (f"c{day:02}{number}" for number in range(CALLS_A_DAY)):
+            chance = random_for(caller)
+            habit, is_checked = chance.normal(NEUTRAL + bias, VARIATION), chance.rand() < 0.5
+            for turn, style in enumerate(chance.choice(styles, 3, p=[0.6, 0.15, 0.15, 0.1])):
+                shares = impression(habit + STYLES[style], styles, 1.5, f"{caller} {turn}")
+                answer = [styles[shares.argmax()], f"{shares.max():.2f}", style * is_checked]
+                rows.append([str(date(2026, 1, 5) + timedelta(day)), caller, *answer, "1"])
+    return rows
+
+
+def write_corpus(
+    folder: Path,
+    voices: dict[str, tuple[str, str]],
+    styles: list[str],
+    sentences: tuple[str, ...],
+    rate: int,
+) -> dict[str, np.ndarray]:
+    """The clips and their table. Returns each clip's delivery."""
     (folder / "audio").mkdir(parents=True, exist_ok=True)
     rows = [["id", "path", "label", "speaker", "sex", "language", "text", "synthetic"]]
     rows[0] += [f"votes_{style}" for style in STYLES]
     deliveries = {}
-    for speaker, (voice, sex) in VOICES.items():
+    for speaker, (voice, sex) in voices.items():
         habit = random_for(speaker).normal(0, VARIATION)
-        for style, shift in STYLES.items():
-            for number, text in enumerate(SENTENCES, start=1):
+        for style in styles:
+            for number, text in enumerate(sentences, start=1):
                 clip = f"{speaker}_{style}_{number}"
                 chance = random_for(clip)
-                delivery = NEUTRAL + habit + chance.uniform(0.5, 1.3) * shift
+                delivery = NEUTRAL + habit + chance.uniform(0.5, 1.3) * STYLES[style]
                 deliveries[clip] = chance.normal(delivery, VARIATION)
                 samples = speak(voice, text, deliveries[clip], chance)
+                samples = samples if rate == RATE else soxr.resample(samples, RATE, rate)
                 path = f"audio/{clip}.opus"
                 soundfile.write(
-                    folder / path, samples, RATE, "OPUS", format="OGG", compression_level=0.955
+                    folder / path, samples, rate, "OPUS", format="OGG", compression_level=0.955
                 )
                 rows.append([clip, path, style, speaker, sex, "English", text, "true"])
                 rows[-1] += map(str, votes(clip, deliveries[clip]))
     write_table(folder / "clips.csv", rows)
+    return deliveries
+
+
+def generate(folder: Path) -> None:
+    deliveries = write_corpus(folder, VOICES, list(STYLES), SENTENCES, RATE)
     for name in SIMULATED:
         write_table(folder / "predictions" / f"{name}.csv", simulated_predictions(name, deliveries))
+    on_the_phone = [style for style in STYLES if style != "sad"]
+    write_corpus(folder / "demo-phone", PHONE_VOICES, on_the_phone, PHONE_SENTENCES, 8000)
+    write_table(folder / "simulated-log.csv", simulated_log())
 
 
 if __name__ == "__main__":

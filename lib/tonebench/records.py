@@ -70,6 +70,15 @@ METRICS = {
     "total_variation": Metric("Total variation", higher_is_better=False),
     "cosine": Metric("Cosine", unit="similarity"),
     "mse": Metric("MSE", unit="squared error", higher_is_better=False),
+    "mean_confidence": Metric("Confidence"),
+    "changed_predictions": Metric("Answers changed", higher_is_better=False),
+    "krippendorff_alpha": Metric("Krippendorff's alpha", unit="agreement"),
+    "expected_cost": Metric("Cost per clip", unit="cost", higher_is_better=False),
+    "miss_rate": Metric("Missed", higher_is_better=False),
+    "false_alarm_rate": Metric("False alarms", higher_is_better=False),
+    "share_kept": Metric("Kept"),
+    "selective_risk": Metric("Errors among the kept", higher_is_better=False),
+    "drift": Metric("Drift", higher_is_better=False),
     "oruk_accuracy": Metric("oruk-bench accuracy"),
     "oruk_macro_f1": Metric("oruk-bench macro-F1"),
     "oruk_weighted_f1": Metric("oruk-bench weighted F1"),
@@ -78,6 +87,11 @@ METRICS = {
 HEADLINE = ("uar", "accuracy", "macro_f1")
 MULTILABEL_HEADLINE = ("macro_f1", "micro_f1")
 KNOWN_CLASSES = "classes:known"  # the slice of clips whose class a system can answer
+# Names in the keys of a ladder's scores. docs/ladder.md says what each marks.
+SHARED_CLASSES, DOMAIN_CLASSES, SAMPLED = "classes:shared", "classes:domain", "speakers:sampled"
+RANDOM_SPLIT, AGAINST_LISTENERS, LOGGED = "split:random", "target:listeners", "logged"
+THRESHOLD, TEMPERATURE = "decision:threshold", "calibration:temperature"
+LISTENER, MAJORITY, NOTHING = "(one listener)", "(majority class)", "(doing nothing)"
 
 
 @dataclass(frozen=True)

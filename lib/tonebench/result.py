@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
 from tonebench.records import Record, finding_table
-from tonebench.report import folder, latex, page, prose, terminal
-from tonebench.report.methods import methods
-from tonebench.report.view import views_of
+from tonebench.report import folder, page
+from tonebench.report.layout import Layout
+from tonebench.report.layouts import ByCorpus, layout_of
 
 
 class Result:
@@ -19,6 +20,10 @@ class Result:
         self._record = record
         self._folder: Path | None = None
         self._pages: Mapping[str, bytes] = {}  # what a notebook wrote, which the record cannot redo
+
+    @cached_property
+    def _layout(self) -> Layout | None:
+        return layout_of(self._record)
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -48,31 +53,30 @@ class Result:
 
     def details(self) -> page.Block:
         """The rest of the report, for Jupyter to show."""
-        return page.details(self._record)
+        return page.details(self._layout or ByCorpus(self._record))
 
     def methods(self) -> str:
         """A paragraph for a paper, for each corpus."""
-        return "\n\n".join(map(methods, views_of(self._record)))
+        return self._layout.methods() if self._layout else ""
 
     def to_latex(self) -> str:
-        """The table of scores for each corpus, for a document that uses booktabs."""
-        return "\n".join(map(latex.scores_table, views_of(self._record)))
+        """The tables of scores, for a document that uses booktabs."""
+        return self._layout.latex() if self._layout else ""
 
     def save(self, out: str | os.PathLike[str]) -> Path:
         """Write the report and the tables into a folder that is new, empty or an earlier run."""
         files = folder.table_files(self._record) | dict(self._pages)
-        if folder.REPORT not in files and (views := views_of(self._record)):
-            blocks = [page.summary(self._record).html, self.details().html]
-            files[folder.REPORT] = page.page(prose.title(views), blocks)
+        if folder.REPORT not in files and self._layout:
+            blocks = [page.summary(self._layout).html, self.details().html]
+            files[folder.REPORT] = page.page(self._layout.title, blocks)
         self._folder = folder.RUN_FOLDER.write(out, files)
         return self._folder
 
     def _repr_html_(self) -> str | None:
-        return page.summary(self._record).html if views_of(self._record) else None
+        return page.summary(self._layout).html if self._layout else None
 
     def __repr__(self) -> str:
-        summaries = "\n\n".join(map(terminal.summary, views_of(self._record)))
-        return summaries or f"Ran {self._record.benchmark}."
+        return self._layout.text() if self._layout else f"Ran {self._record.benchmark}."
 
 
 def reopen(run: str | os.PathLike[str]) -> Result:

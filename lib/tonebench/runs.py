@@ -12,10 +12,10 @@ from tonebench.errors import InputError, NotebookError
 from tonebench.progress import say
 from tonebench.protocols.provenance import software, stored_parameters
 from tonebench.records import RESULTS, Record
-from tonebench.report import folder, page, prose
+from tonebench.report import folder, page
+from tonebench.report.layouts import layout_of
 from tonebench.report.notebooks import Notebook, open_notebook
 from tonebench.report.parameters import typed_parameters
-from tonebench.report.view import views_of
 from tonebench.result import Result
 
 REPORTS = "reports"
@@ -79,7 +79,7 @@ def _run_once(notebook: Notebook, parameters: _Parameters, out: _PathLike) -> Re
             record = folder.read_run(Path(scratch))
         else:
             record = Record(notebook.name, stored_parameters(parameters), software())
-    title = prose.title(views) if (views := views_of(record)) else notebook.title
+    title = layout.title if (layout := layout_of(record)) else notebook.title
     result = Result(record)
     result._pages = {
         folder.REPORT: page.page(title, [runner.reported_html(executed)]),

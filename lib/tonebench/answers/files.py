@@ -40,15 +40,7 @@ _OPTION = "--column"
 _COLUMNS = {
     "id": columns.ID,
     "path": columns.PATH,
-    "prediction": [
-        *("predictions", "predicted", "pred", "preds", "y pred", "y hat", "hypothesis"),
-        *(
-            f"{kind} {noun}"
-            for kind in ("predicted", "pred")
-            for noun in ("label", "labels", "emotion", "emotions", "emo", "class")
-        ),
-        *("label pred", "emotion pred", "emotion predicted", "prediction label"),
-    ],
+    "prediction": columns.PREDICTION,
     "system": ["system name"],
     "corpus": [],
     **{name: [] for name in ("condition", "status", "fold", "exposure", "scheme")},

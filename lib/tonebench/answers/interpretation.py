@@ -19,7 +19,6 @@ from tonebench.tables import Table, map_distinct
 from tonebench.tables.text import to_numbers
 from tonebench.wording import count, listing
 
-_CONFIDENCE = ("confidence", "conf", "probability", "prob", "score", "max prob", "pred prob")
 _FAILURES = {"missing": "missing", "unparsed": "unparsed"}
 _FAILURES |= dict.fromkeys(("failed", "failure", "fail", "error", "timeout"), "failed")
 _GRADES = ("correct", "right", "pass")  # beside these, "error" means a wrong answer
@@ -194,7 +193,9 @@ class Interpretation:
     def _confidence(self) -> dict[str, np.ndarray]:
         """The probability of the answer alone, which is enough for a reliability diagram."""
         table = self._table
-        for name in ["confidence"] if "confidence" in table.rows else table.named(_CONFIDENCE)[:1]:
+        for name in (
+            ["confidence"] if "confidence" in table.rows else table.named(columns.CONFIDENCE)[:1]
+        ):
             numbers, other = to_numbers(table.rows[name])
             known = numbers[~np.isnan(numbers)]
             if not other.any() and np.all((known >= 0) & (known <= 1)) and np.any(known % 1):

@@ -7,6 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from tonebench.corpora.catalogue import entry_named
+from tonebench.corpora.locate import PERCEIVED
+from tonebench.corpora.places import find_named
 from tonebench.errors import InputError
 from tonebench.tables import split_sheet
 
@@ -21,6 +24,14 @@ def named_sources(given: Any, exists: Callable[[str], bool]) -> list[tuple[str, 
         return [(str(name), source) for name, source in given.items()]
     sources = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
     return [_split(s, exists) if isinstance(s, str) else ("", s) for s in sources]
+
+
+def named_corpora(given: Any) -> list[tuple[str, Any]]:
+    def exists(corpus: str) -> bool:
+        name = corpus.removesuffix(PERCEIVED)
+        return name == "demo" or bool(entry_named(name) or on_disk(name) or find_named(name))
+
+    return named_sources(given, exists)
 
 
 def _split(text: str, exists: Callable[[str], bool]) -> tuple[str, str]:

@@ -42,9 +42,14 @@ class Audit:
             if finding.severity == "error" and finding.kind in _FATAL:
                 raise InputError(f"{self.corpus.name}: {finding.message}{_FATAL[finding.kind]}")
 
+    def tested_clips(self) -> pd.DataFrame:
+        if self.split is None:
+            return self.clips
+        return self.clips[self.clips["id"].isin(set().union(*(f.test for f in self.split.folds)))]
+
     def training_clips(self) -> pd.DataFrame:
         """What to train a single system on: all clips, or one side of a split that has one fold."""
-        _require_one_label(self.corpus)
+        self.corpus.require_one_label()
         if self.split is None:
             return self.clips
         if len(self.split.folds) > 1:
@@ -85,14 +90,6 @@ class Audit:
         return facts
 
 
-def _require_one_label(corpus: Corpus) -> None:
-    if corpus.multilabel:
-        raise InputError(
-            f"{corpus.name} gives a clip several labels, and systems are trained on one label a "
-            "clip. Use `tonebench score` for predictions that you already have."
-        )
-
-
 def audit_corpus(
     corpus: Corpus,
     split: str | os.PathLike[str] | None = None,
@@ -101,7 +98,7 @@ def audit_corpus(
 ) -> Audit:
     scheme = None if split is None else parse_split(split, seed)
     if scheme:
-        _require_one_label(corpus)
+        corpus.require_one_label()
     clips = corpus.clips.dropna(subset="label")
     clips = clips.assign(**inspect_clips(clips))
     broken = clips[clips["problem"] != ""]

@@ -20,6 +20,16 @@ PATH = (
     *("audio", "audio path", "audio file"),
 )
 LABEL = ("label", "labels", "emotion", "emotions", "emo", "emotion label", "class", "category")
+PREDICTION = (
+    *("predictions", "predicted", "pred", "preds", "y pred", "y hat", "hypothesis"),
+    *(
+        f"{kind} {noun}"
+        for kind in ("predicted", "pred")
+        for noun in ("label", "labels", "emotion", "emotions", "emo", "class")
+    ),
+    *("label pred", "emotion pred", "emotion predicted", "prediction label"),
+)
+CONFIDENCE = ("confidence", "conf", "probability", "prob", "score", "max prob", "pred prob")
 TRUTH = (
     *("true", "truth", "true label", "true labels", "true class", "true emotion", "y true"),
     *("gold", "gold label", "ground truth", "gt", "actual", "actual label"),

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
@@ -50,6 +50,17 @@ class Corpus:
     @cached_property
     def class_counts(self) -> Counter[str]:
         return count_labels(self.clips["label"].value_counts(), self.multilabel)
+
+    def renamed(self, name: str) -> "Corpus":
+        findings = tuple(replace(finding, corpus=name) for finding in self.findings)
+        return replace(self, name=name, findings=findings)
+
+    def require_one_label(self) -> None:
+        if self.multilabel:
+            raise InputError(
+                f"{self.name} gives a clip several labels, and systems are trained on one label a "
+                "clip. Use `tonebench score` for predictions that you already have."
+            )
 
 
 def grouped_by(clips: pd.DataFrame) -> str:

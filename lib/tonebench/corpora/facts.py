@@ -1,6 +1,7 @@
 """What a report says about a corpus: its size, its classes and a hash of its content."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -13,10 +14,10 @@ SLICED = ("language", "source", "sex")
 MAX_SLICE_VALUES = 200
 
 
-def slices_of(clips: pd.DataFrame) -> pd.DataFrame:
+def slices_of(clips: pd.DataFrame, columns: Sequence[str] = SLICED) -> pd.DataFrame:
     """By clip id, the attributes for whose values scores are also given."""
     slices = pd.DataFrame(index=clips["id"])
-    for column in filter(clips.__contains__, SLICED):
+    for column in filter(clips.__contains__, columns):
         values = clips[column].astype("str").fillna("").replace("", "unknown")
         if 1 < len(counts := values.value_counts()) <= 4 * MAX_SLICE_VALUES:
             chosen = commonest_spellings(counts.to_dict(), folded)

@@ -1,7 +1,8 @@
-"""Paired comparisons between systems, and the ranks that they allow."""
+"""Tested differences between scores, and the ranks that they allow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from tonebench.metrics import classification, uncertainty
 from tonebench.metrics.outcomes import Outcomes, classes_of, key_of
 from tonebench.metrics.uncertainty import Statistic
 from tonebench.records import HEADLINE, MULTILABEL_HEADLINE, comparison_table
+
+Row = dict[str, Any]  # of the table of comparisons
 
 
 def compare_predictions(predictions: pd.DataFrame, multilabel: bool = False) -> pd.DataFrame:
@@ -28,18 +31,73 @@ def compare_predictions(predictions: pd.DataFrame, multilabel: bool = False) -> 
     lead = getattr(classification, metrics[0])
     systems.sort(key=lambda system: -float(lead(system.tallies.sum(axis=0))))
     pairs = list(combinations(systems, 2))
-    rows = []
-    for first, second in pairs:
-        key = key_of(first.rows) | {"versus": {"system": key_of(second.rows)["system"]}}
-        both, disputed = np.stack([first.tallies, second.tallies], axis=1), _disputed(first, second)
-        for metric in metrics:
-            gap = _difference(getattr(classification, metric))
-            estimate = uncertainty.jackknife(gap, both, max(first.folds, second.folds))
-            clip_error = float(np.sqrt(first.class_weights(metric) ** 2 @ disputed))
-            test = uncertainty.paired_test(estimate, clip_error, len(pairs))
-            outcome = test._asdict() | {"significant": test.p < uncertainty.ALPHA}
-            rows.append(key | {"metric": metric} | outcome)
-    return comparison_table(rows)
+    return comparison_table(
+        row
+        for first, second in pairs
+        for row in _paired(first, second, {"system": key_of(second.rows)["system"]}, len(pairs))
+    )
+
+
+def compare_paired(
+    first: pd.DataFrame, second: pd.DataFrame, versus: Mapping[str, str], tests: int
+) -> Iterator[Row]:
+    """Two sets of answers for the same clips, as one of a family of that many tests."""
+    classes = classes_of(first, multilabel=False)
+    sides = [
+        Outcomes(r.sort_values("id", ignore_index=True), classes, False) for r in (first, second)
+    ]
+    _require_same_clips(sides)
+    return _paired(sides[0], sides[1], versus, tests)
+
+
+def _paired(
+    first: Outcomes, second: Outcomes, versus: Mapping[str, str], tests: int
+) -> Iterator[Row]:
+    key = key_of(first.rows) | {"versus": dict(versus)}
+    both, disputed = np.stack([first.tallies, second.tallies], axis=1), _disputed(first, second)
+    for metric in MULTILABEL_HEADLINE if first.multilabel else HEADLINE:
+        clip_error = float(np.sqrt(first.class_weights(metric) ** 2 @ disputed))
+        yield key | tested_gap(metric, both, max(first.folds, second.folds), clip_error, tests)
+
+
+def compare_apart(
+    first: Outcomes, second: Outcomes, versus: Mapping[str, str], tests: int
+) -> Iterator[Row]:
+    """Answers for different clips. A speaker with clips on both sides is left out of both."""
+    sides, classes = (first, second), len(first.classes)
+    groups = pd.concat(side.rows["corpus"] + "\0" + side.rows["group"] for side in sides)
+    gold, predicted = (
+        np.concatenate([getattr(s, n) for s in sides]) for n in ("gold", "predicted")
+    )
+    blocks = uncertainty.blocks(pd.factorize(groups, sort=True)[0], gold)
+    cells = 2 * blocks + (np.arange(len(gold)) >= len(first.gold))
+    both = classification.tally(gold, predicted, classes, cells)
+    both = np.pad(both, ((0, len(both) % 2), (0, 0), (0, 0))).reshape(-1, 2, 3, classes)
+    freedom = min(first.groups, second.groups, uncertainty.MAX_BLOCKS) - 1
+    key = key_of(first.rows) | {"versus": dict(versus)}
+    for metric in HEADLINE:
+        variance = 0.0
+        for side in sides:
+            hits, support, _ = side.tallies.sum(axis=0)
+            shares = side.class_weights(metric) * support
+            variance += shares**2 @ uncertainty.rate_variance(hits, support)
+        folds = max(first.folds, second.folds)
+        yield key | tested_gap(metric, both, folds, float(np.sqrt(variance)), tests, freedom)
+
+
+def tested_gap(
+    metric: str,
+    both: np.ndarray,
+    folds: int,
+    clip_error: float,
+    tests: int,
+    freedom: int | None = None,
+) -> Row:
+    """`both` holds, for each group, the tallies of the two sides."""
+    estimate = uncertainty.jackknife(_difference(getattr(classification, metric)), both, folds)
+    estimate = estimate if freedom is None else estimate._replace(freedom=freedom)
+    test = uncertainty.paired_test(estimate, clip_error, tests)
+    return {"metric": metric} | test._asdict() | {"significant": test.p < uncertainty.ALPHA}
 
 
 def _require_same_clips(systems: Sequence[Outcomes]) -> None:

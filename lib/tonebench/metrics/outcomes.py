@@ -106,12 +106,18 @@ class Outcomes:
 
     def mean(self, values: np.ndarray, most: float = np.inf) -> Interval | float:
         """The mean over clips of something that is never negative."""
-        sums = np.stack([np.bincount(self.blocks, values), np.bincount(self.blocks)], axis=1)
-        estimate = uncertainty.jackknife(lambda s: s[..., 0] / s[..., 1], sums, self.folds)
+        estimate = self._mean_estimate(values)
         value, low, high = uncertainty.t_interval(estimate)
         if estimate.error < 1e-12:  # identical values say nothing about their spread
             return float(value)
         return Interval(value, np.maximum(low, 0), np.minimum(high, most))
+
+    def share(self, flags: np.ndarray) -> Interval:
+        return uncertainty.rate_interval(self._mean_estimate(flags), len(flags))
+
+    def _mean_estimate(self, values: np.ndarray) -> uncertainty.Estimate:
+        sums = np.stack([np.bincount(self.blocks, values), np.bincount(self.blocks)], axis=1)
+        return uncertainty.jackknife(lambda s: s[..., 0] / s[..., 1], sums, self.folds)
 
     def figure(self, metric: str, interval: Interval | float) -> Figure:
         numbers = interval if isinstance(interval, Interval) else (interval, np.nan, np.nan)

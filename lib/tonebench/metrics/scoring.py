@@ -21,12 +21,13 @@ def score_predictions(
     exposure: str,
     slices: pd.DataFrame | None = None,
     multilabel: bool = False,
+    more: Sequence[Figures] = (),
 ) -> pd.DataFrame:
     """Score each system on one corpus. `slices` has a row per clip id and a column per attribute.
 
     The classes of the gold labels serve every score, slice and replicate.
     """
-    whole = [_coverage, _ranking if multilabel else _calibration, _per_class]
+    whole = [_coverage, _ranking if multilabel else calibration_figures, *more, _per_class]
     classes = classes_of(predictions, multilabel)
     return tabulate(
         predictions, classes, grouped_by, exposure, [overall], whole, slices, multilabel
@@ -49,7 +50,7 @@ def tabulate(
         shared = score_fields(answers, grouped_by, exposure)
         outcomes = Outcomes(answers, classes, multilabel)
         rows += [shared | figure for figures in (*sliced, *whole) for figure in figures(outcomes)]
-        for name, members in _slices(answers, slices):
+        for name, members in _slices(answers, slices, confidence_figures in sliced):
             part = Outcomes(members, classes, multilabel, outcomes.folds)
             rows += [shared | f | {"slice": name} for figures in sliced for f in figures(part)]
     return score_table(rows)
@@ -63,12 +64,14 @@ def score_fields(answers: pd.DataFrame, grouped_by: str, exposure: str) -> dict[
 
 
 def _slices(
-    answers: pd.DataFrame, slices: pd.DataFrame | None
+    answers: pd.DataFrame, slices: pd.DataFrame | None, with_confidence: bool
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     if slices is None or slices.columns.empty:
         return
     attributes = slices.take(positions(answers["id"], slices.index))
     needed = answers[["label", "prediction", "group"]]
+    if with_confidence:
+        needed = needed.assign(confidence=calibration.confidence_of(answers))
     for column, values in attributes.items():
         for value, members in needed.groupby(values.array):
             yield f"{column}:{value}", members
@@ -91,7 +94,15 @@ def _per_class(outcomes: Outcomes) -> Iterator[Figure]:
         yield from outcomes.class_figures(metric, outcomes.rate(metric, clips))
 
 
-def _calibration(outcomes: Outcomes) -> Iterator[Figure]:
+def confidence_figures(outcomes: Outcomes) -> Iterator[Figure]:
+    """The mean probability of the answer, over the clips that have one."""
+    confidence = calibration.confidence_of(outcomes.rows).to_numpy()
+    if (rated := ~np.isnan(confidence)).any():
+        outcomes = outcomes.part(rated)
+        yield outcomes.figure("mean_confidence", outcomes.mean(confidence[rated], most=1))
+
+
+def calibration_figures(outcomes: Outcomes) -> Iterator[Figure]:
     """Over the clips that have probabilities."""
     confidence = calibration.confidence_of(outcomes.rows).to_numpy()
     if (rated := ~np.isnan(confidence)).any():

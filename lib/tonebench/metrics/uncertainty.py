@@ -100,6 +100,12 @@ def rate_interval(estimate: Estimate, clips: np.ndarray | float) -> Interval:
     return Interval(rate, np.clip(low, 0, rate), np.clip(high, rate, 1))
 
 
+def rate_variance(hits: np.ndarray, clips: np.ndarray) -> np.ndarray:
+    """For independent clips, with one hit and one miss added so that it is never zero."""
+    rate = (hits + 1) / (clips + 2)
+    return rate * (1 - rate) / (clips + 2)
+
+
 def paired_test(estimate: Estimate, clip_error: float, comparisons: int) -> Difference:
     """Test a difference of rates, with Bonferroni's correction of both interval and p.
 

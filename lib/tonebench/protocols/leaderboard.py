@@ -11,12 +11,12 @@ from tonebench.about import DEMO
 from tonebench.answers.answers import Answers, with_exposures
 from tonebench.answers.board import Board, Gold, make_board
 from tonebench.answers.files import read_answers
-from tonebench.answers.sources import named_sources, on_disk
+from tonebench.answers.sources import named_corpora, named_sources, on_disk
 from tonebench.corpora import own_table, splits
-from tonebench.corpora.catalogue import entry_named, name_key
+from tonebench.corpora.catalogue import name_key
 from tonebench.corpora.columns import read_column_names
 from tonebench.corpora.legend import read_legend
-from tonebench.corpora.locate import PERCEIVED, load_corpus
+from tonebench.corpora.locate import load_corpus
 from tonebench.corpora.schemes import SchemeSource, apply_scheme, open_scheme
 from tonebench.errors import InputError
 from tonebench.metrics.comparison import compare_predictions, rank_systems
@@ -64,9 +64,7 @@ def load(
         loaded = load_corpus(source, reading)
         if _is_demo(source):
             loaded = replace(loaded, findings=(_SIMULATED, *loaded.findings))
-        if name:
-            findings = tuple(replace(finding, corpus=name) for finding in loaded.findings)
-            loaded = replace(loaded, name=name, findings=findings)
+        loaded = loaded.renamed(name) if name else loaded
         if any(name_key(gold.corpus.name) == name_key(loaded.name) for gold in golds):
             raise InputError(f"Two corpora are named {loaded.name!r}. Rename one: NAME=CORPUS.")
         golds.append(Gold(loaded, opened, apply_scheme(loaded, opened)))
@@ -77,13 +75,8 @@ def _is_demo(source: Any) -> bool:
     return isinstance(source, str) and source == "demo"
 
 
-def _exists(corpus: str) -> bool:
-    name = corpus.removesuffix(PERCEIVED)
-    return name == "demo" or bool(entry_named(name)) or on_disk(name)
-
-
 def _corpora(corpus: Any) -> list[tuple[str, Any]]:
-    named = named_sources(corpus, _exists)
+    named = named_corpora(corpus)
     if not named:
         raise InputError("Name at least one corpus.")
     return named

@@ -22,7 +22,7 @@ MOST_CLASSES = 20  # past this, a confusion matrix cannot be read
 
 _MOST_OTHER_ANSWERS = 3
 _WIDTH_INCHES = 4.4
-_GREY = "#5b6470"
+GREY = "#5b6470"
 _STYLE: dict[Any, Any] = {
     **seaborn.axes_style("whitegrid"),
     "font.family": "sans-serif",
@@ -56,17 +56,17 @@ def _colours(view: View) -> dict[str, Any]:
     )
 
 
-def _name_rows(axes: Axes, names: list[str]) -> None:
+def name_rows(axes: Axes, names: list[str]) -> None:
     """Write each row's name above it, which leaves the whole width to the data."""
     for row, name in enumerate(names):
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 2}
-        axes.text(0.012, row - 0.33, _clipped(name, 55), va="center", bbox=backing, zorder=4)
+        axes.text(0.012, row - 0.33, clipped(name, 55), va="center", bbox=backing, zorder=4)
     axes.set(xlim=(0, 1.01), ylim=(len(names) - 0.55, -0.65), yticks=[], ylabel="")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     seaborn.despine(ax=axes, left=True)
 
 
-def _clipped(name: str, most: int) -> str:
+def clipped(name: str, most: int) -> str:
     name = printable(name)
     return name if len(name) <= most else name[: most - 1] + "…"
 
@@ -77,8 +77,8 @@ def scores(view: View) -> str:
             score = view.score(name)
             axes.plot([score.low, score.high], [row, row], color=colour, linewidth=3)
             seaborn.scatterplot(x=[score.value], y=[row], color=colour, s=90, zorder=3, ax=axes)
-        axes.axvline(view.chance, color=_GREY, linestyle="--", linewidth=1)
-        _name_rows(axes, view.systems)
+        axes.axvline(view.chance, color=GREY, linestyle="--", linewidth=1)
+        name_rows(axes, view.systems)
         axes.set_xlabel(
             f"{METRICS[view.metric].title} with its 95% interval (dashed: {view.guessing})"
         )
@@ -106,8 +106,8 @@ def confusion(view: View, system: str) -> str:
             fmt=".0f",
             annot_kws={"size": min(10, 120 / len(answers))},
             linewidths=0.5,
-            xticklabels=[_clipped(name, 16) for name in answers],
-            yticklabels=[_clipped(name, 16) for name in view.classes],
+            xticklabels=[clipped(name, 16) for name in answers],
+            yticklabels=[clipped(name, 16) for name in view.classes],
             ax=axes,
         )
         for label in axes.get_xticklabels():
@@ -121,7 +121,7 @@ def reliability(view: View, system: str) -> str:
     table = view.record.tables["reliability"]
     bins, colour = table[table["system"] == system], _colours(view)[system]
     with axes_for(3.2) as axes:
-        axes.plot([0, 1], [0, 1], color=_GREY, linestyle="--", linewidth=1)
+        axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
         axes.plot(bins["confidence"], bins["accuracy"], color=colour, linewidth=1)
         areas = 10 + 900 * bins["clips"].to_numpy() / bins["clips"].sum()
         seaborn.scatterplot(
@@ -149,6 +149,6 @@ def speakers(view: View) -> str:
             seaborn.scatterplot(
                 x=accuracy, y=rows, color=colour, alpha=0.75, clip_on=False, ax=axes
             )
-        _name_rows(axes, view.systems)
+        name_rows(axes, view.systems)
         axes.set_xlabel("Accuracy (a dot for each speaker)")
         return image(axes)

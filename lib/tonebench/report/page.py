@@ -10,12 +10,13 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from tonebench.records import PREDICTIONS, Record
+from tonebench.records import PREDICTIONS
 from tonebench.report import prose
 from tonebench.report.folder import table_files
+from tonebench.report.layout import Layout
 from tonebench.report.methods import methods
 from tonebench.report.sections import sections
-from tonebench.report.view import heading, number, percent, span, views_of
+from tonebench.report.view import heading, number, percent, span
 from tonebench.wording import count
 
 MAX_DOWNLOAD_BYTES = 5_000_000  # a page has to fit in an email
@@ -34,13 +35,14 @@ class Block:
         return "<part of a tonebench report>"
 
 
-def summary(record: Record) -> Block:
+def summary(layout: Layout) -> Block:
     """The first screen."""
-    return _block("summary.html", record)
+    return _block(layout.templates[0], layout)
 
 
-def details(record: Record) -> Block:
+def details(layout: Layout) -> Block:
     """Everything below the first screen."""
+    record = layout.record
     # A cell takes at least two bytes, so a larger table need not be written out to be measured.
     too_large = 2 * record.predictions.size > MAX_DOWNLOAD_BYTES and not record.aggregates_only
     files = table_files(
@@ -48,7 +50,7 @@ def details(record: Record) -> Block:
     )
     embedded = {name: data for name, data in files.items() if len(data) <= MAX_DOWNLOAD_BYTES}
     left_out = [name for name in files if name not in embedded] + [PREDICTIONS] * too_large
-    return _block("details.html", record, files=embedded, left_out=left_out)
+    return _block(layout.templates[1], layout, files=embedded, left_out=left_out)
 
 
 def page(title: str, blocks: Iterable[str]) -> bytes:
@@ -59,10 +61,10 @@ def render(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(**values)
 
 
-def _block(template: str, record: Record, **values: Any) -> Block:
+def _block(template: str, layout: Layout, **values: Any) -> Block:
     from tonebench.report import figures  # seaborn takes a second to import
 
-    return Block(render(template, views=views_of(record), run=record, figures=figures, **values))
+    return Block(render(template, layout=layout, run=layout.record, figures=figures, **values))
 
 
 @cache

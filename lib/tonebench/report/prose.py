@@ -28,7 +28,7 @@ _EXPOSURES = {
     "zero-shot": "Zero-shot: not trained for this task.",
     "undeclared": "Undeclared: nobody has said what it was trained on.",
 }
-_DELIVERY = "A label describes delivery, not what the speaker feels or intends."
+DELIVERY = "A label describes delivery, not what the speaker feels or intends."
 
 
 def title(views: Sequence[View]) -> str:
@@ -57,7 +57,7 @@ def verdict(view: View) -> str:
     best, chance = view.score(name), percent(view.chance)
     interval = span(best) if math.isnan(best.low) else f"95% interval {span(best)}"
     figure = (
-        f"{percent(best.value)}% {metric_name(view.metric)} ({interval}) {_tested_on(view, best)}"
+        f"{percent(best.value)}% {metric_name(view.metric)} ({interval}) {tested_on(view, best)}"
     )
     guessing = view.guessing
     if best.low <= view.chance:
@@ -76,7 +76,7 @@ def _other(row: Any, system: str) -> str | None:
     return {row.system: row.versus["system"], row.versus["system"]: row.system}.get(system)
 
 
-def _tested_on(view: View, score: Any) -> str:
+def tested_on(view: View, score: Any) -> str:
     voice = "synthetic voice" if view.corpus["synthetic"] else "speaker"
     if view.is_board or not view.learns(score.system):  # what it has heard is not known
         return "on " + (
@@ -163,20 +163,20 @@ def caveat(view: View) -> str:
     if "undeclared" in exposures(view):
         return (
             "A system of undeclared exposure may have been trained on these very clips or "
-            f"speakers, and predictions alone cannot show that. {_DELIVERY}"
+            f"speakers, and predictions alone cannot show that. {DELIVERY}"
         )
     if len(exposures(view)) > 1:
         return (
             "The systems have had different exposure to this corpus, and one trained on it has an "
-            f"advantage that it will not have elsewhere. {_DELIVERY}"
+            f"advantage that it will not have elsewhere. {DELIVERY}"
         )
     if exposures(view) == ["cross-corpus"] and "trained_on" in view.facts(view.systems[0]):
-        return f"The score holds for this pair of corpora, and may not for another. {_DELIVERY}"
+        return f"The score holds for this pair of corpora, and may not for another. {DELIVERY}"
     if exposures(view) != ["in-distribution"]:
-        return f"Exposure is as declared, and was not checked. {_DELIVERY}"
+        return f"Exposure is as declared, and was not checked. {DELIVERY}"
     return (
         "Each system was trained on this corpus, so expect less on other microphones, languages or "
-        f"styles of speech. {_DELIVERY}"
+        f"styles of speech. {DELIVERY}"
     )
 
 

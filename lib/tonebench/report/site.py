@@ -10,10 +10,11 @@ from tonebench.cache import write_whole
 from tonebench.corpora.files import is_clutter
 from tonebench.errors import InputError
 from tonebench.progress import say
-from tonebench.records import PREDICTIONS, RESULTS, Finding, opening, read_record
-from tonebench.report import page, prose
+from tonebench.records import PREDICTIONS, RESULTS, opening, read_record
+from tonebench.report import page
 from tonebench.report.folder import REPORT
-from tonebench.report.view import views_of
+from tonebench.report.layout import Outcome
+from tonebench.report.layouts import layout_of
 from tonebench.wording import count, listing
 
 INDEX = "index.html"
@@ -27,7 +28,7 @@ class Listed:
     name: str  # its folder, below the index
     title: str
     created: str
-    outcomes: list[tuple[str, str, list[Finding]]]  # the verdict and protocol on each corpus
+    outcomes: list[Outcome]
     links: dict[str, str]
     has_rows: bool
 
@@ -73,12 +74,12 @@ def _listed(root: Path, below: Path, files: list[str]) -> Listed:
     record = read_record(root / below)
     shown = [name for name in (REPORT, RESULTS, "scores.csv") if name in files]
     with opening(root / below):
-        views = views_of(record)
+        layout = layout_of(record)
         return Listed(
             name=below.as_posix() if below.parts else root.resolve().name,
-            title=prose.title(views) if views else record.benchmark,
+            title=layout.title if layout else record.benchmark,
             created=str(record.provenance.get("created", "")),
-            outcomes=[(prose.verdict(v), prose.protocol(v), v.record.findings) for v in views],
+            outcomes=layout.outcomes() if layout else [],
             links={name: "./" + quote(os.fsencode((below / name).as_posix())) for name in shown},
             has_rows=PREDICTIONS in files,
         )

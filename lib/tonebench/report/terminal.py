@@ -1,5 +1,6 @@
 """The first screen of a report, as plain text."""
 
+from tonebench.records import Finding
 from tonebench.report import prose
 from tonebench.report.sections import sections
 from tonebench.report.view import View, heading
@@ -7,9 +8,8 @@ from tonebench.wording import printable
 
 
 def summary(view: View) -> str:
-    lines = [prose.verdict(view), prose.protocol(view), ""]
-    lines += [f"{f.severity}: {f.message}" for f in view.record.findings]
-    lines += [f"ok: {check}" for check in prose.passed_checks(view)]
+    checks = prose.passed_checks(view)
+    lines = opening(prose.verdict(view), prose.protocol(view), view.record.findings, checks)
     if view.systems:
         lines += _table(view.headline_rows())
     else:
@@ -25,7 +25,16 @@ def summary(view: View) -> str:
                 cells = [view.cell(system, metric, section.part) for metric in section.metrics]
                 rows.append([system, f"{clips:,}", *cells])
             lines += ["", section.title, *_table(rows)[1:]]
-    # Names come from users' files, and must not steer the terminal.
+    return safe(lines)
+
+
+def opening(verdict: str, protocol: str, findings: list[Finding], checks: list[str]) -> list[str]:
+    found = (f"{finding.severity}: {finding.message}" for finding in findings)
+    return [verdict, protocol, "", *found, *(f"ok: {check}" for check in checks)]
+
+
+def safe(lines: list[str]) -> str:
+    """Names come from users' files, and must not steer the terminal."""
     return "\n".join(map(printable, lines))
 
 

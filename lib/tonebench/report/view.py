@@ -27,8 +27,10 @@ def percent(fraction: float, sign: str = "") -> str:
     return "–" if math.isnan(fraction) else f"{100 * fraction:{sign}.1f}".replace("-", "−")
 
 
-def number(value: float, metric: str) -> str:
-    return percent(value) if METRICS[metric].unit == "fraction" else f"{value:.3f}"
+def number(value: float, metric: str, sign: str = "", unit: bool = False) -> str:
+    if METRICS[metric].unit == "fraction":
+        return percent(value, sign) + "%" * unit
+    return f"{value:{sign}.3f}".replace("-", "−")
 
 
 def span(score: Any) -> str:

@@ -1,0 +1,102 @@
+"""Train on one corpus and test on another, over the classes that they share."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from tonebench.corpora.alignment import Aligned, training_clips
+from tonebench.corpora.audit import Audit
+from tonebench.corpora.corpus import grouped_by
+from tonebench.metrics.comparison import compare_apart, compare_paired
+from tonebench.metrics.outcomes import Outcomes, classes_of, key_of
+from tonebench.metrics.scoring import confidence_figures, score_predictions
+from tonebench.protocols.holdout import system_findings
+from tonebench.protocols.part import Part, joined
+from tonebench.records import comparison_table
+from tonebench.systems.predictions import Fitted, fit_folds, stacked
+from tonebench.systems.system import System
+
+Cells = dict[tuple[str | None, str], pd.DataFrame]  # by the corpora trained and tested on
+
+
+def cross(
+    systems: Sequence[System], aligned: Aligned, seed: int, *, both_ways: bool, home_slice: str
+) -> Part:
+    """Each corpus on its own held-out speakers and on the others, with each drop.
+
+    Without `both_ways`, only the first corpus is tested on the others. `home_slice` marks its own
+    score wherever that would otherwise have the key of a score on other classes.
+    """
+    audits = {checked.corpus.name: checked for checked in aligned.corpora}
+    home, parts = next(iter(audits)), [Part(findings=aligned.findings)]
+    for system in systems:
+        cells = dict(_cells(system, aligned, seed, both_ways))
+        own = (home if system.learns else None, home)
+        if own in cells and not (system.learns and both_ways):
+            cells[own] = cells[own].assign(slice=home_slice)
+        for (_, target), rows in cells.items():
+            checked = audits[target]
+            findings = [] if target == home else list(system_findings([system], checked, rows))
+            scores = score_cell(rows, checked)
+            parts.append(Part(scores, predictions=rows, findings=findings))
+        parts.append(Part(comparisons=comparison_table(_drops(cells, home))))
+    return joined(parts)
+
+
+def score_cell(rows: pd.DataFrame, target: Audit) -> pd.DataFrame:
+    is_home = key_of(rows)["trained_on"] == target.corpus.name
+    exposure = "in-distribution" if is_home else "cross-corpus"
+    return score_predictions(rows, grouped_by(target.clips), exposure, more=[confidence_figures])
+
+
+def _cells(
+    system: System, aligned: Aligned, seed: int, both_ways: bool
+) -> Iterator[tuple[tuple[str | None, str], pd.DataFrame]]:
+    home = aligned.corpora[0]
+    if not system.learns:
+        for target in aligned.corpora:
+            fitted = Fitted(system, system.fit(home.clips, seed), "", home.clips, target.clips)
+            rows = fitted.predict(target, target.tested_clips())
+            yield (None, target.corpus.name), within(rows, aligned.classes)
+        return
+    for source in aligned.corpora:
+        name = source.corpus.name
+        if source.split:
+            folds = fit_folds(system, source.clips, source.split.folds, seed)
+            yield (name, name), stacked(f.predict(source) for f in folds).assign(trained_on=name)
+        for target in aligned.corpora if both_ways or source is home else ():
+            if target is not source:
+                train = training_clips(source, target)
+                fitted = Fitted(system, system.fit(train, seed), "", train, target.clips)
+                rows = fitted.predict(target).drop(columns="fold").assign(trained_on=name)
+                yield (name, target.corpus.name), rows
+
+
+def within(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
+    """As a choice among these classes alone. An answer without probabilities stays as it is."""
+    columns = [f"p_{name}" for name in sorted(classes)]
+    kept = rows.reindex(columns=columns)
+    shares = kept.div(kept.sum(axis="columns"), axis="index").dropna(how="all")
+    best = shares.idxmax(axis="columns").astype("str").str.removeprefix("p_")
+    rows = rows.drop(columns=rows.filter(regex="^p_").columns)
+    return rows.assign(prediction=best.combine_first(rows["prediction"])).join(shares)
+
+
+def _drops(cells: Cells, home: str) -> Iterator[dict]:
+    """Against the same system at home, and against one trained on the target, on the same clips."""
+    away = [cell for cell in cells if cell[1] != (cell[0] or home)]
+    for source, target in away:
+        rows = cells[source, target]
+        if (at_home := cells.get((source, source or home))) is not None:
+            versus = {"corpus": source or home, "slice": key_of(at_home)["slice"]}
+            first, second = (Outcomes(r, classes_of(rows, False), False) for r in (rows, at_home))
+            if set(at_home["label"]) == set(rows["label"]):
+                yield from compare_apart(first, second, _differing(versus, rows), len(away))
+        if (native := cells.get((target, target))) is not None:
+            versus = {"trained_on": target, "slice": key_of(native)["slice"]}
+            same = rows[rows["id"].isin(native["id"])]
+            yield from compare_paired(same, native, _differing(versus, rows), len(away))
+
+
+def _differing(versus: dict[str, str], rows: pd.DataFrame) -> dict[str, str]:
+    return {name: value for name, value in versus.items() if value != key_of(rows)[name]}

@@ -1,0 +1,75 @@
+"""The report of a benchmark that asks several questions: a line for each, then a panel for each."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from tonebench.records import Finding, Record
+from tonebench.report import latex, terminal
+from tonebench.report.layout import Layout, Outcome
+from tonebench.report.panels import Panel, grids_in
+
+
+class Story(Layout):
+    templates = ("story.html", "panels.html")
+
+    def __init__(self, record: Record) -> None:
+        super().__init__(record)
+        self.corpus: dict[str, Any] = record.provenance["corpus"]
+
+    @property
+    @abstractmethod
+    def verdict(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def protocol(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def caveat(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def panels(self) -> list[Panel]: ...
+
+    @property
+    def passed_checks(self) -> list[str]:
+        return []
+
+    @property
+    def corpora(self) -> list[dict[str, Any]]:
+        """The facts of each corpus that was used."""
+        return [self.corpus]
+
+    @property
+    def facts(self) -> list[tuple[str, Any]]:
+        """Provenance beyond the parameters, corpora, systems and versions."""
+        return []
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """Those about another corpus than the main one say which."""
+        titles = {corpus["name"]: corpus["title"] for corpus in self.corpora}
+        return [
+            replace(f, message=f"{titles.get(f.corpus, f.corpus)}: {f.message}")
+            if f.corpus != self.corpus["name"]
+            else f
+            for f in self.record.findings
+        ]
+
+    def outcomes(self) -> list[Outcome]:
+        return [Outcome(self.verdict, self.protocol, self.findings)]
+
+    def text(self) -> str:
+        opening = terminal.opening(self.verdict, self.protocol, self.findings, self.passed_checks)
+        answers = [f"{panel.name}: {panel.answer}" for panel in self.panels]
+        return terminal.safe([*opening, "", *answers, "", self.caveat])
+
+    def latex(self) -> str:
+        return "\n".join(
+            latex.grid_table(grid, f"{self.title}. {panel.question}")
+            for panel in self.panels
+            for grid in grids_in(panel.items)
+        )
