@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 import soundfile
 
+from tonebench.report.notebooks import open_notebook
+
 ROOT = Path(__file__).resolve().parents[1]
 WHISPER = "openai/whisper-tiny"
 
@@ -134,3 +136,19 @@ def save_tiny_model(folder, family, seed=0, **options):
                 weights.normal_(0, 0.3)
     model.save_pretrained(folder)
     return str(folder)
+
+
+def open_offline(browser, path, width=1280, height=800):
+    page = browser.new_page(viewport={"width": width, "height": height}, offline=True)
+    trouble = []
+    page.on("request", lambda request: trouble.append(request.url))
+    page.on("console", lambda message: trouble.append(message.text))
+    page.goto(path.as_uri())
+    assert [item for item in trouble if not item.startswith("data:")] == [path.as_uri()]
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    return page
+
+
+def run_steps(notebook, **parameters):
+    """The notebook's result, without a kernel."""
+    return open_notebook(notebook).run_steps(parameters)["result"]

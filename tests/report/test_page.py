@@ -1,14 +1,12 @@
 import dataclasses
 import json
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 import tonebench
-from tests.support import make_clips, make_labels, make_predictions
+from tests.support import make_clips, make_labels, make_predictions, open_offline
 from tonebench.corpora.catalogue import catalogue
 from tonebench.metrics.comparison import compare_predictions
 from tonebench.metrics.scoring import score_predictions
@@ -17,17 +15,6 @@ from tonebench.report import prose
 from tonebench.report.view import View
 
 AWKWARD = ["<script>alert(1)</script>", "50%_&", "$x^$ 好"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if not program:
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(scope="module")
@@ -41,17 +28,6 @@ def awkward(tmp_path_factory):
     folder = tmp_path_factory.mktemp("awkward")
     clips = make_clips(folder, labels=AWKWARD)
     return tonebench.evaluate(clips, "<img src>_1=acoustic", out=folder / "run")
-
-
-def open_offline(browser, path, width=1280, height=800):
-    page = browser.new_page(viewport={"width": width, "height": height}, offline=True)
-    trouble = []
-    page.on("request", lambda request: trouble.append(request.url))
-    page.on("console", lambda message: trouble.append(message.text))
-    page.goto(path.as_uri())
-    assert [item for item in trouble if not item.startswith("data:")] == [path.as_uri()]
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    return page
 
 
 @pytest.mark.parametrize("width", [1280, 390])

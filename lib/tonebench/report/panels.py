@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tonebench.records import HEADLINE
 from tonebench.report.lookup import gap_span, signed
 from tonebench.report.view import View, number, span
 
@@ -66,7 +67,8 @@ class Panel(NamedTuple):
 def score_cell(score: Any) -> Cell:
     if score is None:
         return Cell()
-    return Cell(number(score.value, score.metric), "" if math.isnan(score.low) else span(score))
+    is_bare = math.isnan(score.low) and score.metric not in HEADLINE
+    return Cell(number(score.value, score.metric), "" if is_bare else span(score))
 
 
 def gap_cell(gap: Any) -> Cell:

@@ -50,13 +50,17 @@ class Story(Layout):
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """Those about another corpus than the main one say which."""
+        """Each once. Those that are not only about the main corpus say what they are about."""
         titles = {corpus["name"]: corpus["title"] for corpus in self.corpora}
+        about: dict[Finding, list[str]] = {}
+        for finding in self.record.findings:
+            title = titles.get(finding.corpus, finding.corpus)
+            about.setdefault(replace(finding, corpus="", clips=()), []).append(title)
         return [
-            replace(f, message=f"{titles.get(f.corpus, f.corpus)}: {f.message}")
-            if f.corpus != self.corpus["name"]
-            else f
-            for f in self.record.findings
+            f
+            if set(names) == {self.corpus["title"]}
+            else replace(f, message=f"{', '.join(dict.fromkeys(names))}: {f.message}")
+            for f, names in about.items()
         ]
 
     def outcomes(self) -> list[Outcome]:

@@ -9,6 +9,7 @@ from tonebench.tables.text import to_numbers
 _YEAR_LAST = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4})(?:[ T,].*)?$"
 _YEAR_FIRST = r"^(\d{4})[./](\d{1,2})[./](\d{1,2})"
 _TIME = r"^(\d{4}-\d{1,2}-\d{1,2})[ T,].*"
+_MONTH_NAMED = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 # Each range is about 1990 to 2100, and no two overlap.
 _NUMBERS = (
     (32_874, 73_051, {"unit": "D", "origin": "1899-12-30"}),  # as spreadsheets count
@@ -34,6 +35,9 @@ def read_days(table: Table, column: str) -> pd.Series:
     written = _year_first(pd.Series(distinct), table.source)
     written = written.where(~written.str.fullmatch(r"\d{1,6}"))  # a bare year or a count
     days = pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(None)
+    for form in _MONTH_NAMED if days.hasnans else ():
+        words = written.str.replace(r"[\s,-]+", " ", regex=True).str.split(" ").str[:3].str.join(" ")
+        days = days.fillna(pd.to_datetime(words, format=form, errors="coerce"))
     days = days.take(codes).set_axis(cells.index)
     if days.hasnans:
         cell = cells[days.isna()].iloc[0]

@@ -1,10 +1,12 @@
 """Rung 5: how far listeners agree, and how a system does on the targets that they set."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tonebench.about import DEMO
 from tonebench.corpora.corpus import groups_of, votes_of
 from tonebench.metrics import agreement as measures
 from tonebench.metrics import classification, soft, uncertainty
@@ -43,6 +45,8 @@ def agreement(base: Base) -> Part:
         ),
         _by_level(base, rows, tested, clips["label"][tested.index]),
     ]
+    if Path(clips["path"].iloc[0]).is_relative_to(DEMO):
+        parts.append(Part(provenance={"votes_simulated": True}))
     counted = votes[(votes % 1 == 0).all(axis="columns") & (votes.sum(axis="columns") > 1)]
     if left_out := len(votes) - len(counted):
         message = (

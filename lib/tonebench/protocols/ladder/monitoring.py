@@ -103,9 +103,10 @@ def _system(rows: pd.DataFrame, history: History) -> Part:
     table, findings = pd.DataFrame(periods), []
     if flagged := list(table["period"][table["flagged"]]):
         tested = count(int(table["p"].notna().sum()), history.period)
+        whose = f" of {fields['system']}" * (fields["system"] != history.log.name)
         message = (
-            f"The predictions of {fields['system']} differ from their baseline in {len(flagged)} "
-            f"of {tested}: {listing(flagged, most=4)}."
+            f"The predictions{whose} differ from their baseline in {len(flagged)} of {tested}: "
+            f"{listing(flagged, most=4)}."
         )
         findings.append(Finding("drift", "warning", history.log.name, message))
     return Part(score_table(scores), tables={"periods": table}, findings=findings)

@@ -18,7 +18,8 @@ def panel(reading: Reading) -> Panel:
         answer = "Not measured. Supply each clip's votes, in a votes_<class> column for each class."
         return Panel(name, question, answer)
     items = [*_same_targets(reading), *_by_level(reading, levels), *_soft(reading)]
-    return Panel(name, question, _answer(reading), items)
+    stand_in = "The listeners are simulated. " * ("votes_simulated" in reading.provenance)
+    return Panel(name, question, stand_in + _answer(reading), items)
 
 
 def _answer(reading: Reading) -> str:

@@ -9,7 +9,6 @@ from tonebench.report import charts
 from tonebench.report.ladder.reading import BOLD, Reading
 from tonebench.report.lookup import amount, gap_span, signed, size_of
 from tonebench.report.panels import (
-    Cell,
     Columns,
     Grid,
     Heading,
@@ -77,8 +76,6 @@ class _Conditions:
         )
         yield Columns([self._picture(system) for system in self._reading.systems])
         yield from map(self._grid, self._reading.systems)
-        rows = [Row(name, [Cell(facts["description"])]) for name, facts in self._described.items()]
-        yield Grid(["Condition", "What was done"], rows)
 
     def _picture(self, system: str) -> Picture:
         names = ["none", *self._described]
@@ -98,7 +95,10 @@ class _Conditions:
                 for metric in ("uar", "changed_predictions", "accuracy", "mean_confidence")
             )
             cells = [uar, gap_cell(self._drop(system, name)), changed, accuracy, confidence]
-            rows.append(Row("clean" if name == "none" else name, cells))
+            done = self._described.get(name, {}).get("description", "")
+            rows.append(
+                Row(name if done else "clean", cells, done * (system == self._reading.best))
+            )
         headings = ["UAR %", "Change", "Answers changed %", "Accuracy %", "Confidence %"]
         return Grid(["Condition", *headings], rows, system)
 

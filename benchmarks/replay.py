@@ -1,0 +1,44 @@
+"""A stand-in for a log of use: real held-out predictions, with invented dates.
+
+    python -m benchmarks.replay RUN SYSTEM CONDITION replayed-log.csv
+
+RUN is a ladder's folder, made with `condition_speakers`. Eight speakers call each week. The sampled
+speakers come last, and under CONDITION, so the monitor should flag their weeks and no others.
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+
+import tonebench
+
+SPEAKERS_A_WEEK = 8
+
+
+def replayed(predictions: pd.DataFrame, system: str, condition: str) -> pd.DataFrame:
+    rows = predictions[(predictions["system"] == system) & predictions["trained_on"].isna()]
+    degraded, clean = (rows[rows["condition"] == name] for name in (condition, "none"))
+    chance, week, parts = np.random.default_rng(0), 0, []
+    for calls in (clean[~clean["group"].isin(degraded["group"])], degraded):
+        speakers = chance.permutation(sorted(set(calls["group"])))
+        for callers in np.array_split(speakers, len(speakers) // SPEAKERS_A_WEEK):
+            for number, speaker in enumerate(callers):
+                day = np.datetime64("2026-01-05") + 7 * week + number % 7
+                parts.append(calls[calls["group"] == speaker].assign(date=str(day)))
+            week += 1
+    log = pd.concat(parts).rename(columns={"group": "speaker"}).assign(synthetic=True)
+    return log.filter(regex="^(date|system|speaker|label|prediction|synthetic|p_.*)$")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("run", "system", "condition", "out"):
+        parser.add_argument(name)
+    given = parser.parse_args()
+    log = replayed(tonebench.reopen(given.run).predictions, given.system, given.condition)
+    log.dropna(axis="columns", how="all").to_csv(given.out, index=False)
+
+
+if __name__ == "__main__":
+    main()
