@@ -3,7 +3,10 @@
 import os
 import subprocess
 import sys
+import threading
 import zlib
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -152,3 +155,13 @@ def open_offline(browser, path, width=1280, height=800):
 def run_steps(notebook, **parameters):
     """The notebook's result, without a kernel."""
     return open_notebook(notebook).run_steps(parameters)["result"]
+
+
+@contextmanager
+def serving(handler):
+    """The address of a server on loopback."""
+    quiet = type("Quiet", (handler,), {"log_message": lambda *_: None})
+    with ThreadingHTTPServer(("127.0.0.1", 0), quiet) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

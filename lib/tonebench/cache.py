@@ -57,25 +57,28 @@ class Cache:
         self._folder = cache_folder() / f"v{FORMAT}" / kind / hash_of(dict(recipe))[:32]
 
     def get_array(self, key: str) -> np.ndarray | None:
-        payload = self._get(key)
+        payload = self.get_bytes(key)
         return None if payload is None else np.load(io.BytesIO(payload), allow_pickle=False)
 
     def put_array(self, key: str, array: np.ndarray) -> None:
         payload = io.BytesIO()
         np.save(payload, array, allow_pickle=False)
-        self._put(key, payload.getvalue())
+        self.put_bytes(key, payload.getvalue())
 
     def get_json(self, key: str) -> Any:
-        payload = self._get(key)
+        payload = self.get_bytes(key)
         return None if payload is None else json.loads(payload)
 
     def put_json(self, key: str, value: object) -> None:
-        self._put(key, json.dumps(value).encode())
+        self.put_bytes(key, json.dumps(value).encode())
+
+    def remove(self, key: str) -> None:
+        self._path(key).unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:
         return self._folder / key[:2] / key
 
-    def _get(self, key: str) -> bytes | None:
+    def get_bytes(self, key: str) -> bytes | None:
         try:
             stored = self._path(key).read_bytes()
         except OSError:
@@ -83,7 +86,7 @@ class Cache:
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         return payload if hashlib.sha256(payload).digest() == checksum else None
 
-    def _put(self, key: str, payload: bytes) -> None:
+    def put_bytes(self, key: str, payload: bytes) -> None:
         path = self._path(key)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -92,6 +92,8 @@ SHARED_CLASSES, DOMAIN_CLASSES, SAMPLED = "classes:shared", "classes:domain", "s
 RANDOM_SPLIT, AGAINST_LISTENERS, LOGGED = "split:random", "target:listeners", "logged"
 THRESHOLD, TEMPERATURE = "decision:threshold", "calibration:temperature"
 LISTENER, MAJORITY, NOTHING = "(one listener)", "(majority class)", "(doing nothing)"
+# And in those of DeepDialogue's protocol.
+VALIDATION, NATURAL, NORMAL = "split:validation", "balance:natural", "intensity:normal"
 
 
 @dataclass(frozen=True)

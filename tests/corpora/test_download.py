@@ -1,14 +1,14 @@
 import dataclasses
 import hashlib
 import io
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
 
 import tonebench
+from tests.support import serving
 from tonebench import InputError
 from tonebench.corpora import download, places
 from tonebench.corpora.catalogue import catalogue
@@ -35,12 +35,7 @@ def served(tmp_path, monkeypatch):
             self.end_headers()
             self.wfile.write(content)
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
+    with serving(Handler) as url:
 
         def offer(content):
             files["/emodb.zip"], checksum = content, hashlib.md5(content).hexdigest()
@@ -59,7 +54,6 @@ def served(tmp_path, monkeypatch):
         monkeypatch.delenv("TONEBENCH_DATA", raising=False)
         monkeypatch.chdir(tmp_path)
         yield offer
-        server.shutdown()
 
 
 def test_a_corpus_is_downloaded_only_on_request_after_its_licence_and_size(served, capsys):

@@ -39,7 +39,7 @@ class Aligned:
 
 
 def align(home: Audit, others: Sequence[Corpus], seed: int, skip_unreadable: bool) -> Aligned:
-    classes = _shared_classes([home.corpus, *others])
+    classes = shared_classes([home.corpus, *others])
     corpora = [_restricted(home, classes)]
     corpora += [_audited(_with_classes(c, classes), seed, skip_unreadable) for c in others]
     findings = [f for checked in corpora[1:] for f in checked.findings]
@@ -64,7 +64,7 @@ def training_clips(source: Audit, target: Audit) -> pd.DataFrame:
     return clips
 
 
-def _shared_classes(corpora: Sequence[Corpus]) -> list[str]:
+def shared_classes(corpora: Sequence[Corpus]) -> list[str]:
     for corpus in corpora:
         corpus.require_one_label()
         if all(map(class_number, corpus.class_counts)):

@@ -17,7 +17,7 @@ from tonebench.corpora.files import audio_files
 from tonebench.corpora.inspection import inspect_clips
 from tonebench.corpora.places import find_named, searched
 from tonebench.errors import InputError
-from tonebench.media.audio import DECODER
+from tonebench.media.audio import DECODER, SAMPLE_RATE
 from tonebench.media.conditions import RULES, Condition, Step, parse_condition
 from tonebench.wording import count, listing
 
@@ -105,6 +105,23 @@ def open_conditions(texts: str | Iterable[str]) -> list[Degradation]:
     if len(set(names)) < len(names):
         raise InputError(f"Two conditions are named {max(names, key=names.count)!r}.")
     return list(map(Degradation, conditions))
+
+
+def first_seconds(clips: pd.DataFrame, seconds: float) -> pd.DataFrame:
+    """Audited clips, with each longer one cut short."""
+    longer = clips["duration"] > seconds
+    length = round(seconds * SAMPLE_RATE)
+    renders = [partial(_start_of, clip, length) for clip in clips[longer].itertuples()]
+    hashes = clips["audio_hash"][longer].map(lambda sound: hash_of([sound, "first", length]))
+    return clips.assign(
+        audio_hash=clips["audio_hash"].mask(longer, hashes),
+        duration=clips["duration"].clip(upper=seconds),
+        render=pd.Series(renders, hashes.index, object),
+    )
+
+
+def _start_of(clip: Any, length: int) -> np.ndarray:
+    return samples_of(clip)[:length]
 
 
 def _sounds(clips: pd.DataFrame) -> list[Any]:

@@ -55,6 +55,13 @@ def download_manifests(entry: Entry) -> Path:
     return RAW / "emobox" / name
 
 
+def download_lists(url: str, names: list[str], destination: Path) -> Path:
+    with _staged(destination) as folder:
+        for name in names:
+            _fetch(f"{url}/{name}", folder / name, None)
+    return destination
+
+
 @contextmanager
 def _staged(destination: Path) -> Iterator[Path]:
     try:

@@ -16,6 +16,7 @@ class Layout:
     codes: dict[str, dict[str, str]] = field(default_factory=dict)  # a code may be a pattern
     speakers_by_sex: dict[str, list[str]] = field(default_factory=dict)
     also_called: dict[str, str] = field(default_factory=dict)  # another name for a clip, and its id
+    not_clips: list[str] = field(default_factory=list)  # how the stems of its other audio end
     speaker: str = ""
     id: str = "{stem}"
     video: bool = False  # its sound is in video files

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tonebench.corpora import crema_d, iemocap, meld, msp_podcast
+from tonebench.corpora import crema_d, deepdialogue, iemocap, meld, msp_podcast
 from tonebench.corpora.catalogue import Entry, catalogue
 from tonebench.corpora.corpus import Corpus, make_corpus, plurality, votes_of
 from tonebench.corpora.files import is_video
@@ -17,6 +17,7 @@ from tonebench.wording import count, listing
 
 _ANNOTATORS: dict[str, Callable[[Entry, pd.DataFrame, Path], pd.DataFrame]] = {
     "crema-d": crema_d.annotate,
+    "deepdialogue": deepdialogue.annotate,
     "iemocap": iemocap.annotate,
     "meld": meld.annotate,
     "msp-podcast": msp_podcast.annotate,
@@ -46,7 +47,8 @@ def recognise(folder: Path, files: list[Path]) -> Entry | None:
 
 
 def _usable(entry: Entry, files: list[Path]) -> list[Path]:
-    return [path for path in files if entry.layout.video or not is_video(path)]
+    clips = (path for path in files if not path.stem.endswith(tuple(entry.layout.not_clips)))
+    return [path for path in clips if entry.layout.video or not is_video(path)]
 
 
 def read_published(entry: Entry, folder: Path, files: list[Path]) -> Corpus:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+_SORTED_TOGETHER = 4
+
 
 def windows(samples: np.ndarray, shortest: int, longest: int) -> list[np.ndarray]:
     """Equal windows that cover the whole clip. A very short clip is padded with zeros.
@@ -31,3 +33,20 @@ def batches_by_length(lengths: Sequence[float], budget: float) -> Iterator[list[
         size = max(1, int(budget / lengths[order[start]]))
         yield order[start : start + size]
         start += size
+
+
+def shuffled_batches(
+    lengths: Sequence[float], size: int, chance: np.random.RandomState
+) -> list[list[int]]:
+    """Every position once, in batches of like length for training.
+
+    Only a few batches are sorted together, since length often goes with the class.
+
+    >>> sorted(shuffled_batches([1, 9, 2, 8], 2, np.random.RandomState(0)))
+    [[0, 2], [3, 1]]
+    """
+    order, batches = chance.permutation(len(lengths)).tolist(), []
+    for start in range(0, len(order), _SORTED_TOGETHER * size):
+        pool = sorted(order[start : start + _SORTED_TOGETHER * size], key=lengths.__getitem__)
+        batches += [pool[first : first + size] for first in range(0, len(pool), size)]
+    return [batches[number] for number in chance.permutation(len(batches))]

@@ -85,6 +85,18 @@ def compare_apart(
         yield key | tested_gap(metric, both, folds, float(np.sqrt(variance)), tests, freedom)
 
 
+def compare_recalls(
+    first: pd.DataFrame, second: pd.DataFrame, versus: Mapping[str, Any]
+) -> Iterator[Row]:
+    """Each class's recall on two sets of clips, which both have every class."""
+    classes = classes_of(first, multilabel=False)
+    for name in classes:
+        sides = (Outcomes(rows[rows["label"] == name], [name], False) for rows in (first, second))
+        for row in compare_apart(next(sides), next(sides), versus, len(classes)):
+            if row["metric"] == "accuracy":
+                yield row | {"metric": "recall", "class": name}
+
+
 def tested_gap(
     metric: str,
     both: np.ndarray,

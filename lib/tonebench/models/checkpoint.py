@@ -43,6 +43,15 @@ class Checkpoint:
                 return settings.get("feature_extractor", settings)
         return {}
 
+    def settings_files(self) -> dict[str, bytes]:
+        """What a folder needs beside the weights to be this model."""
+        settings = {"config.json": self.config(), _PREPROCESSORS[0]: self.preprocessor()}
+        return {
+            name: json.dumps(values | {"_name_or_path": ""}, indent=1).encode()  # it may be a path
+            for name, values in settings.items()
+            if values
+        }
+
     def files(self) -> list[Path]:
         """Those that make up a model in a folder."""
         return _model_files(self.folder)

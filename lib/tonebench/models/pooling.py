@@ -22,11 +22,13 @@ class LayerPool:
         self._weights = (self.mask / lengths)[:, None, :]
         self._layers: list[torch.Tensor] = []
 
-    def add(self, hidden: torch.Tensor) -> None:
+    def mean(self, hidden: torch.Tensor) -> torch.Tensor:
         with torch.autocast(hidden.device.type, enabled=False):
-            hidden = hidden[:, : self.mask.shape[1]].float()
-            mean = self._weights @ hidden
-            variance = self._weights @ (hidden - mean).square_()
+            return self._weights @ hidden[:, : self.mask.shape[1]].float()
+
+    def add(self, hidden: torch.Tensor) -> None:
+        mean = self.mean(hidden)
+        variance = self.mean((hidden - mean).square_())
         self._layers.append(torch.cat([mean, variance], dim=1))
 
     def moments(self) -> list[Moments]:

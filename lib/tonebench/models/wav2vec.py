@@ -10,9 +10,9 @@ from torch.nn.utils.rnn import pad_sequence
 from tonebench.engine.hardware import Hardware
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.checkpoint import Checkpoint
-from tonebench.models.pooling import LayerPool, Moments
+from tonebench.models.pooling import LayerPool
 
-_NEEDED = ("feature_extractor.", "feature_projection.", "encoder.")
+_PARTS = ("feature_extractor", "feature_projection", "encoder")
 
 
 class Wav2VecNetwork:
@@ -21,29 +21,32 @@ class Wav2VecNetwork:
     def __init__(self, checkpoint: Checkpoint, hardware: Hardware, normalise: bool) -> None:
         from transformers import AutoModel
 
-        self._model = checkpoint.load(AutoModel, needed=_NEEDED).to(hardware.device)
+        self._model = checkpoint.load(AutoModel, needed=_PARTS).to(hardware.device)
         self._hardware, self._normalise = hardware, normalise
         self._running = running = threading.local()  # each thread pools its own batch
-        for layer in self._model.encoder.layers:
-            layer.register_forward_pre_hook(lambda _, inputs: running.pool.add(inputs[0]))
+        self.body = torch.nn.ModuleDict({name: getattr(self._model, name) for name in _PARTS})
+        self.front_end = [self._model.feature_extractor]
+        self.layers, self.width = self._model.encoder.layers, self._model.config.hidden_size
+        for layer in self.layers:
+            layer.register_forward_pre_hook(lambda _, inputs: running.watch(inputs[0]))
+        # Batch norm turns zeroed padding into something, which the next convolution would spread.
+        self.can_pad = not getattr(self._model.config, "conv_pos_batch_norm", False)
         # WavLM's attention says this of its own masks on every padded batch.
         warnings.filterwarnings("ignore", "Support for mismatched key_padding_mask")
 
     def batch_cost(self, samples: int) -> int:
         return samples
 
-    def __call__(self, windows: list[np.ndarray]) -> list[Moments]:
-        # Batch norm turns zeroed padding into something, which the next convolution would spread.
-        if len(windows) > 1 and getattr(self._model.config, "conv_pos_batch_norm", False):
-            return [self([window])[0] for window in windows]
+    def last_layer(
+        self, windows: list[np.ndarray], pooling: bool = False
+    ) -> tuple[torch.Tensor, LayerPool]:
+        """With `pooling`, the pool also holds every layer below."""
         with self._hardware.autocast():
             frames = [self._front_end(window) for window in windows]
             pool = LayerPool([len(clip) for clip in frames], frames[0].device)
             hidden = pad_sequence(frames, batch_first=True).float()
-            self._running.pool = pool
-            output = self._model.encoder(hidden, None if pool.mask.all() else pool.mask)
-            pool.add(output[0])
-        return pool.moments()
+            self._running.watch = pool.add if pooling else lambda _: None
+            return self._model.encoder(hidden, None if pool.mask.all() else pool.mask)[0], pool
 
     def _front_end(self, window: np.ndarray) -> torch.Tensor:
         """One clip at a time: group norm takes its statistics over padding, mask or no mask."""

@@ -8,17 +8,23 @@ from torch.nn import functional
 
 from tonebench.engine.hardware import Hardware
 from tonebench.models.checkpoint import Checkpoint
-from tonebench.models.pooling import LayerPool, Moments
+from tonebench.models.pooling import LayerPool
 
 _FFT, _HOP, _SAMPLES_PER_FRAME = 400, 160, 320
 
 
 class WhisperNetwork:
+    can_pad = True
+
     def __init__(self, checkpoint: Checkpoint, hardware: Hardware, padded: bool) -> None:
         from transformers import WhisperFeatureExtractor, WhisperModel
 
         model = checkpoint.load(WhisperModel, needed=("encoder.",), decoder_layers=0)
         self._encoder = model.encoder.to(hardware.device)
+        self.body = torch.nn.ModuleDict({"encoder": self._encoder})
+        self.front_end = [self._encoder.conv1, self._encoder.conv2]
+        self.layers, self.width = self._encoder.layers, model.config.d_model
+        self._encoder.embed_positions.requires_grad_(requires_grad=False)  # fixed sinusoids
         self._hardware, self._padded = hardware, padded
         self.window_samples = model.config.max_source_positions * _SAMPLES_PER_FRAME
         filters = WhisperFeatureExtractor(feature_size=model.config.num_mel_bins).mel_filters
@@ -28,7 +34,10 @@ class WhisperNetwork:
     def batch_cost(self, samples: int) -> int:
         return self.window_samples if self._padded else samples
 
-    def __call__(self, windows: list[np.ndarray]) -> list[Moments]:
+    def last_layer(
+        self, windows: list[np.ndarray], pooling: bool = False
+    ) -> tuple[torch.Tensor, LayerPool]:
+        """With `pooling`, the pool also holds every layer below."""
         encoder = self._encoder
         own_frames = [math.ceil(len(window) / _SAMPLES_PER_FRAME) for window in windows]
         pool = LayerPool(own_frames, self._hann.device)
@@ -44,10 +53,10 @@ class WhisperNetwork:
             hidden = functional.gelu(encoder.conv2(hidden)).transpose(1, 2).contiguous()
             hidden = hidden + encoder.embed_positions.weight[: hidden.shape[1]]
             for layer in encoder.layers:
-                pool.add(hidden)
+                if pooling:
+                    pool.add(hidden)
                 hidden = layer(hidden, attention)
-            pool.add(encoder.layer_norm(hidden))
-        return pool.moments()
+            return encoder.layer_norm(hidden), pool
 
     def _log_mel(self, windows: list[np.ndarray], mel_mask: torch.Tensor) -> torch.Tensor:
         """The frames that Whisper's own front end gives for each clip followed by silence."""

@@ -11,6 +11,8 @@ from tonebench.corpora.audit import Audit, audit_corpus
 from tonebench.corpora.copies import samples_of
 from tonebench.corpora.corpus import Corpus, grouped_by
 from tonebench.corpora.facts import slices_of
+from tonebench.corpora.folds import Fold
+from tonebench.corpora.splits import Scheme, make_split
 from tonebench.media.audio import SAMPLE_RATE, to_mp3
 from tonebench.metrics.breakdowns import breakdowns
 from tonebench.metrics.calibration import confidence_of
@@ -26,6 +28,7 @@ __all__ = ["audit", "compare", "open_systems", "predict", "record", "score"]
 
 _MISTAKES_PER_SYSTEM = 4
 _MISTAKE_SECONDS = 15
+_MOST_RANDOM_FOLDS = 10
 
 
 def audit(
@@ -106,6 +109,21 @@ def system_findings(
         yield from system.findings(checked, checked.clips[checked.clips["id"].isin(rows["id"])])
         if not system.learns:
             yield from check_fixed(system.name, checked.corpus.name, rows)
+
+
+def random_folds(checked: Audit, seed: int) -> list[Fold]:
+    """Over the same clips, with training sets of about the same size, testing the same clips."""
+    assert checked.split
+    if grouped_by(checked.clips) == "clip":
+        return []
+    own, tested = checked.split.folds, set(checked.tested_clips()["id"])
+    clips = checked.clips[checked.clips["id"].isin(tested.union(*(fold.train for fold in own)))]
+    number = len(own) if len(own) > 1 else max(2, round(len(clips) / len(tested)))
+    number = min(number, _MOST_RANDOM_FOLDS, clips["recording"].nunique())
+    folds = make_split(Scheme("random", number), checked.corpus, clips, seed).folds
+    folds = [Fold(f.name, f.train, f.test & tested) for f in folds if f.test & tested]
+    trainable = (clips["label"][clips["id"].isin(f.train)].nunique() > 1 for f in folds)
+    return folds if all(trainable) else []
 
 
 def _surest_mistakes(predictions: pd.DataFrame, clips: pd.DataFrame) -> list[Mistake]:

@@ -1,12 +1,18 @@
 """Train on one corpus and test on another, over the classes that they share."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
+from tonebench.answers.sources import named_corpora
 from tonebench.corpora.alignment import Aligned, training_clips
 from tonebench.corpora.audit import Audit
-from tonebench.corpora.corpus import grouped_by
+from tonebench.corpora.catalogue import name_key
+from tonebench.corpora.corpus import Corpus, grouped_by
+from tonebench.corpora.locate import load_corpus
+from tonebench.corpora.own_table import Reading
+from tonebench.errors import InputError
 from tonebench.metrics.comparison import compare_apart, compare_paired
 from tonebench.metrics.outcomes import Outcomes, classes_of, key_of
 from tonebench.metrics.scoring import confidence_figures, score_predictions
@@ -17,6 +23,26 @@ from tonebench.systems.predictions import Fitted, fit_folds, stacked
 from tonebench.systems.system import System
 
 Cells = dict[tuple[str | None, str], pd.DataFrame]  # by the corpora trained and tested on
+
+
+def load_others(
+    given: Any, role: str, taken: set[str], download: bool, most: int = 10
+) -> list[Corpus]:
+    """Corpora to test on, each under a name that is not yet `taken`."""
+    sources, corpora = [] if given is None else named_corpora(given), []
+    if len(sources) > most:
+        raise InputError(f"{role} names {len(sources)} corpora, and the limit is {most}.")
+    for given_name, source in sources:
+        corpus = load_corpus(source, Reading(download=download))
+        is_namesake = name_key(corpus.name) in taken and not corpus.entry
+        name = given_name or (role if is_namesake else corpus.name)
+        if name_key(name) in taken:
+            raise InputError(
+                f"Two corpora are named {name!r}. Leave one out, or write NAME=CORPUS."
+            )
+        taken.add(name_key(name))
+        corpora.append(corpus.renamed(name))
+    return corpora
 
 
 def cross(

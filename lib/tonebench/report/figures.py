@@ -12,7 +12,7 @@ import numpy as np
 import seaborn
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tonebench.records import METRICS
 from tonebench.report.view import View
@@ -151,4 +151,21 @@ def speakers(view: View) -> str:
             )
         name_rows(axes, view.systems)
         axes.set_xlabel("Accuracy (a dot for each speaker)")
+        return image(axes)
+
+
+def learning(view: View, system: str) -> str:
+    """Each fit's accuracy by epoch, with a dot on the epoch that was kept."""
+    with axes_for(3.0) as axes:
+        colours = seaborn.color_palette("colorblind", 2)
+        for number, fit in enumerate(view.facts(system)["fits"]):
+            epochs = np.arange(1, len(fit["curve"]) + 1)
+            for side, colour in zip(("train", "validation"), colours, strict=True):
+                values = [row[f"{side}_accuracy"] for row in fit["curve"]]
+                axes.plot(epochs, values, ".-", color=colour, label=None if number else side)
+            axes.plot(fit["best_epoch"], values[fit["best_epoch"] - 1], "o", color="black")
+        axes.set(ylim=(0, 1.02), xlabel="Epoch (black: the one kept)", ylabel="Accuracy")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend(loc="lower right")
         return image(axes)

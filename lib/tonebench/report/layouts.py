@@ -8,7 +8,10 @@ from tonebench.report.layout import Layout, Outcome
 from tonebench.report.methods import methods
 from tonebench.report.view import views_of
 
-_STORIES = ("ladder",)  # each a package here with a `Report`; they import seaborn, which is slow
+_STORIES = (
+    "ladder",
+    "deepdialogue",
+)  # each a package here with a `Report`; they import seaborn, which is slow
 
 
 class ByCorpus(Layout):

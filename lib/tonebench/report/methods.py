@@ -41,13 +41,15 @@ def _systems(view: View) -> Iterator[str]:
     yield f"Split{' for the systems that we ran' * bool(files)}: {split['description']}."
     yield "Audio was mixed to mono and resampled to 16 kHz."
     probes = {name: facts for name, facts in live.items() if view.learns(name)}
+    for name in [name for name in probes if "fits" in probes[name]]:
+        yield f"{name} is {probes.pop(name)['method']}. Validation used no test clips."
     if features := "; ".join(f"{name} on {facts['method']}" for name, facts in probes.items()):
         yield (
             f"Each {'system' if len(probes) == len(view.systems) else 'probe'} is a class-balanced "
             f"ridge classifier on standardised features: {features}. The penalty and calibration "
             f"were chosen by cross-validation over the training {view.unit}s only."
         )
-    for name in (name for name in live if name not in probes):
+    for name in (name for name in live if not view.learns(name)):
         yield (
             f"{name} ({view.score(name).exposure}) is {live[name]['method']}. It was not trained "
             "in this run, and a clip without an answer counts as wrong."

@@ -50,6 +50,7 @@ class Analysis(NamedTuple):
 
     title: str
     view: View
+    is_open: bool = False
 
 
 Item = str | Heading | Grid | Picture | Columns | Analysis

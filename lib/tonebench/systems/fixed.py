@@ -77,7 +77,9 @@ class Fixed(System):
         if len(new):
             self._replied.update(zip(new["audio_hash"], self.replies(new), strict=True))
 
-    def fit(self, clips: pd.DataFrame, seed: int) -> "Unchanged":
+    def fit(
+        self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
+    ) -> "Unchanged":
         return Unchanged(self, clips.drop(columns="label"))
 
     def answers(self, clips: pd.DataFrame) -> pd.DataFrame:

@@ -49,7 +49,9 @@ class Probe(System):
     def prepare(self, clips: pd.DataFrame) -> None:
         self.features.hold(clips)
 
-    def fit(self, clips: pd.DataFrame, seed: int) -> TrainedProbe:
+    def fit(
+        self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
+    ) -> TrainedProbe:
         groups, labels = linked_groups(clips, groups_of(clips)), clips["label"].to_numpy()
         cache = Cache("probes", {"features": dict(self.extractor.recipe), "rules": RULES})
         training = [clips["audio_hash"].tolist(), labels.tolist(), groups.tolist(), seed]
@@ -65,7 +67,9 @@ class Probe(System):
         out_of_fold = pd.DataFrame(held_out, clips.index, classes)
         return TrainedProbe(self.features, classes, weights, out_of_fold)
 
-    def stored(self, clips: pd.DataFrame, seed: int) -> Stored:
+    def stored(
+        self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
+    ) -> Stored:
         trained, recipe = self.fit(clips, seed), self.extractor.recipe
         features = {name: recipe[name] for name in _DEFINING if name in recipe}
         files = {

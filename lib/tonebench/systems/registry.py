@@ -3,13 +3,16 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from tonebench.errors import InputError
 from tonebench.records import address_of
 from tonebench.systems.function import Function, import_function
-from tonebench.systems.saved import Restored, Saved
+from tonebench.systems.saved import Restore, Restored, Saved
+from tonebench.systems.settings import FINETUNE, read_settings
 from tonebench.systems.specification import SAVED, Specification, parse_specification
 from tonebench.systems.system import System
 from tonebench.wording import listing, suggestion
@@ -45,6 +48,14 @@ def _probe(asked: Specification) -> System:
     return Probe(asked.name, encoder, method)
 
 
+def _finetune(asked: Specification) -> System:
+    settings = read_settings(asked, FINETUNE)
+
+    from tonebench.systems.finetune import FineTune
+
+    return FineTune(asked.name, asked.model, asked.title, settings)
+
+
 def _classifier(asked: Specification) -> System:
     from tonebench.models.audio_classifier import AudioClassifier
     from tonebench.systems.classifier import Classifier
@@ -60,12 +71,12 @@ def _python(asked: Specification, function: Callable[..., Any] | None = None) ->
 
 def _saved(asked: Specification) -> System:
     folder = Path(asked.model).expanduser()
-    return Saved(asked.name, folder, asked.exposure, {"probe": _restore_probe})
+    kinds = {kind: partial(_restore, kind) for kind in ("probe", "finetune")}
+    return Saved(asked.name, folder, asked.exposure, kinds)
 
 
-def _restore_probe(name: str, folder: Path, description: dict[str, Any]) -> Restored:
-    from tonebench.systems.probe import restore
-
+def _restore(kind: str, name: str, folder: Path, description: dict[str, Any]) -> Restored:
+    restore: Restore = import_module(f"tonebench.systems.{kind}").restore
     return restore(name, folder, description)
 
 
@@ -77,6 +88,13 @@ KINDS = {
         "MODEL+padded keeps Whisper's 30 s padding",
         _probe,
         ("padded",),
+    ),
+    "finetune": Kind(
+        "finetune:MODEL",
+        "one of those encoders, trained under a small head; its options are "
+        + ", ".join(f"+{name}=" for name in FINETUNE),
+        _finetune,
+        tuple(FINETUNE),
     ),
     "classifier": Kind(
         "classifier:MODEL",

@@ -45,10 +45,15 @@ class System:
     def prepare(self, clips: pd.DataFrame) -> None:
         """Do the work that the next fits and answers share. The clips come without labels."""
 
-    def fit(self, clips: pd.DataFrame, seed: int) -> Trained:
+    def fit(
+        self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
+    ) -> Trained:
+        """It may choose when to stop on `validation`, and never trains on it."""
         raise NotImplementedError
 
-    def stored(self, clips: pd.DataFrame, seed: int) -> Stored:
+    def stored(
+        self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
+    ) -> Stored:
         """Trained on these clips, in the form in which it is saved."""
         raise InputError(f"{self.name} is not trained by tonebench, so there is nothing to save.")
 

@@ -36,7 +36,9 @@ def read_days(table: Table, column: str) -> pd.Series:
     written = written.where(~written.str.fullmatch(r"\d{1,6}"))  # a bare year or a count
     days = pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(None)
     for form in _MONTH_NAMED if days.hasnans else ():
-        words = written.str.replace(r"[\s,-]+", " ", regex=True).str.split(" ").str[:3].str.join(" ")
+        words = (
+            written.str.replace(r"[\s,-]+", " ", regex=True).str.split(" ").str[:3].str.join(" ")
+        )
         days = days.fillna(pd.to_datetime(words, format=form, errors="coerce"))
     days = days.take(codes).set_axis(cells.index)
     if days.hasnans:

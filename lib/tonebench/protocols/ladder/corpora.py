@@ -3,21 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from tonebench.answers.sources import named_corpora
 from tonebench.corpora import alignment
 from tonebench.corpora.alignment import Aligned
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.catalogue import name_key
-from tonebench.corpora.corpus import Corpus
-from tonebench.corpora.locate import load_corpus
-from tonebench.corpora.own_table import Reading
-from tonebench.errors import InputError
 from tonebench.protocols.ladder.speakers import Base
 from tonebench.protocols.part import Part
-from tonebench.protocols.transfer import cross
+from tonebench.protocols.transfer import cross, load_others
 from tonebench.records import DOMAIN_CLASSES, SHARED_CLASSES
-
-MAX_TRANSFER = 10
 
 
 def align(
@@ -30,14 +23,9 @@ def align(
     skip_unreadable: bool = False,
 ) -> tuple[Aligned | None, Aligned | None]:
     """Audit the domain and the transfer corpora, each on the classes shared with `checked`."""
-    wanted = [[] if given is None else named_corpora(given) for given in (domain, transfer)]
-    if len(wanted[0]) > 1 or len(wanted[1]) > MAX_TRANSFER:
-        raise InputError(f"The ladder takes one domain, and up to {MAX_TRANSFER} transfer corpora.")
     taken = {name_key(checked.corpus.name)}
-    loaded = [
-        [_load(name, source, role, taken, download) for name, source in sources]
-        for role, sources in zip(("domain", "transfer"), wanted, strict=True)
-    ]
+    loaded = [load_others(domain, "domain", taken, download, most=1)]
+    loaded.append(load_others(transfer, "transfer", taken, download))
     deployment, others = (
         alignment.align(checked, corpora, seed, skip_unreadable) if corpora else None
         for corpora in loaded
@@ -46,16 +34,6 @@ def align(
         for target in aligned.corpora[1:]:
             alignment.training_clips(aligned.corpora[0], target)
     return deployment, others
-
-
-def _load(name: str, source: Any, role: str, taken: set[str], download: bool) -> Corpus:
-    corpus = load_corpus(source, Reading(download=download))
-    if not name:
-        name = role if name_key(corpus.name) in taken and not corpus.entry else corpus.name
-    if name_key(name) in taken:
-        raise InputError(f"Two corpora are named {name!r}. Leave one out, or write NAME=CORPUS.")
-    taken.add(name_key(name))
-    return corpus.renamed(name)
 
 
 def domain(base: Base, deployment: Aligned | None) -> Part:

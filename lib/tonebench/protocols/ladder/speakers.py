@@ -8,17 +8,14 @@ import pandas as pd
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import grouped_by
 from tonebench.corpora.folds import Fold
-from tonebench.corpora.splits import Scheme, make_split
 from tonebench.metrics.breakdowns import breakdowns
 from tonebench.metrics.comparison import compare_paired, compare_predictions
 from tonebench.metrics.scoring import confidence_figures, overall, score_predictions, tabulate
-from tonebench.protocols.holdout import system_findings
+from tonebench.protocols.holdout import random_folds, system_findings
 from tonebench.protocols.part import Part, joined
 from tonebench.records import RANDOM_SPLIT, comparison_table
 from tonebench.systems.predictions import Fitted, fit_folds, stacked
 from tonebench.systems.system import System
-
-_MOST_RANDOM_FOLDS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,25 +68,10 @@ def holdout(base: Base) -> Part:
         )
     ]
     learners = [system for system in base.systems if system.learns]
-    if learners and (folds := _random_folds(checked, base.seed)):
+    if learners and (folds := random_folds(checked, base.seed)):
         parts += [_leaked(base, system, folds) for system in learners]
         parts.append(Part(provenance={"random_folds": len(folds)}))
     return joined(parts)
-
-
-def _random_folds(checked: Audit, seed: int) -> list[Fold]:
-    """Over the same clips, with training sets of about the same size, testing the same clips."""
-    assert checked.split
-    if grouped_by(checked.clips) == "clip":
-        return []
-    own, tested = checked.split.folds, set(checked.tested_clips()["id"])
-    clips = checked.clips[checked.clips["id"].isin(tested.union(*(fold.train for fold in own)))]
-    number = len(own) if len(own) > 1 else max(2, round(len(clips) / len(tested)))
-    number = min(number, _MOST_RANDOM_FOLDS, clips["recording"].nunique())
-    folds = make_split(Scheme("random", number), checked.corpus, clips, seed).folds
-    folds = [Fold(f.name, f.train, f.test & tested) for f in folds if f.test & tested]
-    trainable = (clips["label"][clips["id"].isin(f.train)].nunique() > 1 for f in folds)
-    return folds if all(trainable) else []
 
 
 def _leaked(base: Base, system: System, folds: list[Fold]) -> Part:

@@ -84,5 +84,7 @@ def _number(fields: Mapping[str, Any], name: str, below: float) -> float:
         number = math.nan
     if not 0 < number < below:
         allowed = "between 0 and 1" if below == 1 else "above 0; no cost can be negative or zero"
-        raise InputError(f"In the costs, {name} is {text or 'empty':.40}. It must be a number {allowed}.")
+        raise InputError(
+            f"In the costs, {name} is {text or 'empty':.40}. It must be a number {allowed}."
+        )
     return number

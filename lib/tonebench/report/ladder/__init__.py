@@ -7,9 +7,9 @@ from tonebench.records import Record
 from tonebench.report import prose
 from tonebench.report.ladder import acting, corpora, listeners, slices, speakers
 from tonebench.report.ladder.methods import sentences
-from tonebench.report.ladder.reading import Reading
 from tonebench.report.methods import methods
 from tonebench.report.panels import Panel
+from tonebench.report.reading import Reading
 from tonebench.report.story import Story
 
 _RUNGS = (

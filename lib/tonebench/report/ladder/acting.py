@@ -9,7 +9,6 @@ from tonebench.metrics.costs import Stakes
 from tonebench.records import TEMPERATURE, THRESHOLD
 from tonebench.report import charts
 from tonebench.report.ladder import monitoring
-from tonebench.report.ladder.reading import BOLD, Reading
 from tonebench.report.lookup import amount, with_interval
 from tonebench.report.panels import (
     Cell,
@@ -23,6 +22,7 @@ from tonebench.report.panels import (
     gap_cell,
     score_cell,
 )
+from tonebench.report.reading import BOLD, Reading
 from tonebench.report.view import number, percent
 from tonebench.wording import listing
 

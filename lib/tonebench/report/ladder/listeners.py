@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from tonebench.records import AGAINST_LISTENERS, LISTENER, MAJORITY
-from tonebench.report.ladder.reading import BOLD, Reading
 from tonebench.report.lookup import amount, size_of, with_interval
 from tonebench.report.panels import Cell, Grid, Heading, Item, Panel, Row, gap_cell, score_cell
+from tonebench.report.reading import BOLD, Reading
 from tonebench.report.sections import sections
 from tonebench.report.view import heading, number
 from tonebench.wording import count

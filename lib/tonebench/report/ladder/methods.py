@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tonebench.report.ladder.reading import Reading
+from tonebench.report.reading import Reading
 
 
 def sentences(reading: Reading) -> Iterator[str]:

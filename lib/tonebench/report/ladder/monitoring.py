@@ -6,8 +6,8 @@ from typing import Any
 
 from tonebench.records import LOGGED
 from tonebench.report import charts
-from tonebench.report.ladder.reading import Reading
 from tonebench.report.panels import Cell, Grid, Heading, Item, Picture, Row, score_cell
+from tonebench.report.reading import Reading
 from tonebench.report.view import percent
 from tonebench.wording import count, listing
 

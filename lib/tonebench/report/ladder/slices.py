@@ -6,7 +6,6 @@ from typing import Any
 
 from tonebench.records import SAMPLED
 from tonebench.report import charts
-from tonebench.report.ladder.reading import BOLD, Reading
 from tonebench.report.lookup import amount, gap_span, signed, size_of
 from tonebench.report.panels import (
     Columns,
@@ -19,6 +18,7 @@ from tonebench.report.panels import (
     gap_cell,
     score_cell,
 )
+from tonebench.report.reading import BOLD, Reading
 from tonebench.wording import count
 
 _PASS_MARKS = (

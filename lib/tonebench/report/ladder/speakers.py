@@ -2,9 +2,9 @@
 
 from tonebench.records import RANDOM_SPLIT
 from tonebench.report import prose
-from tonebench.report.ladder.reading import BOLD, Reading
 from tonebench.report.lookup import amount, gap_span, signed, with_interval
 from tonebench.report.panels import Analysis, Cell, Grid, Item, Panel, Row, gap_cell, score_cell
+from tonebench.report.reading import BOLD, Reading
 from tonebench.report.view import heading, percent
 
 

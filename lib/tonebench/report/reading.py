@@ -1,4 +1,4 @@
-"""A ladder's record, as all its panels read it."""
+"""A record that holds a holdout among other scores, as panels read it."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,7 @@ BOLD = "A gap in bold is significant, after correction for the number of gaps."
 
 
 class Reading(Lookup):
-    """`view` is the first rung as a holdout, and `voted` the same with its soft-label scores."""
+    """`view` is the holdout alone, and `voted` the same with its soft-label scores."""
 
     def __init__(self, record: Record) -> None:
         super().__init__(record)
@@ -22,15 +22,15 @@ class Reading(Lookup):
         self.home: str = record.provenance["corpus"]["name"]
         first = replace(
             record,
-            scores=self._first_rung(record.scores),
-            comparisons=self._first_rung(record.comparisons),
+            scores=self._holdout(record.scores),
+            comparisons=self._holdout(record.comparisons),
             findings=[finding for finding in record.findings if finding.corpus == self.home],
         )
         is_soft = first.scores["metric"].isin([*SOFT_METRICS, "kl_floored"])
         self.view, self.voted = View(replace(first, scores=first.scores[~is_soft])), View(first)
         self.systems, self.best = self.view.systems, self.view.systems[0]
 
-    def _first_rung(self, table: pd.DataFrame) -> pd.DataFrame:
+    def _holdout(self, table: pd.DataFrame) -> pd.DataFrame:
         return table[
             table["system"].isin(self.provenance["systems"])
             & table["trained_on"].isna()
