@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python>=3.11,<3.14
   - av>=14
+  - cachetools>=5.3
   - charset-normalizer>=3.3
   - huggingface_hub>=1.5
   - ipykernel>=6.29

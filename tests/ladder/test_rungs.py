@@ -165,7 +165,6 @@ def test_an_interfering_speaker_is_never_trained_on(clips, monkeypatch, conditio
     checked = ladder.audit(tonebench.load(clips), "speakers:2")
     speaker_of = clips.set_index("path")["speaker"]
     heard, read = [], degradation.samples_of
-    monkeypatch.setattr(degradation, "_KEPT_RECORDINGS", 0)
     monkeypatch.setattr(
         degradation, "samples_of", lambda clip: heard.append(speaker_of[clip.path]) or read(clip)
     )
@@ -173,6 +172,7 @@ def test_an_interfering_speaker_is_never_trained_on(clips, monkeypatch, conditio
     assert len(degraded) == len(clips)
     for clip in degraded.itertuples():
         heard.clear()
+        degradation._interfering.cache_clear()
         clip.render()
         [fold] = [fold for fold in checked.split.folds if clip.id in fold.test]
         trained_on = set(clips["speaker"][clips["id"].isin(fold.train)])

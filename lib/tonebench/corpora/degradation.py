@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterable
-from functools import lru_cache, partial
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 
 from tonebench.cache import hash_of
 from tonebench.corpora.copies import samples_of
@@ -23,14 +25,13 @@ from tonebench.wording import count, listing
 
 MAX_CONDITIONS = 100
 
-_KEPT_RECORDINGS = 32
+_KEPT_SAMPLES = 100_000_000  # of interfering sound, which is 400 MB
 
 
 class Degradation:
     def __init__(self, condition: Condition) -> None:
         self.condition, self.name = condition, condition.name
         self._folders = {s.folder: _recordings_in(s.folder) for s in condition.steps if s.folder}
-        self._read = lru_cache(_KEPT_RECORDINGS)(samples_of)
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.condition.description}"
@@ -93,8 +94,13 @@ class Degradation:
         samples = samples_of(clip)
         for step, sounds, seed in plan:
             chance = np.random.RandomState([seed, 1])
-            samples = step.apply(samples, list(map(self._read, sounds)), chance)
+            samples = step.apply(samples, list(map(_interfering, sounds)), chance)
         return samples
+
+
+@cached(LRUCache(_KEPT_SAMPLES, getsizeof=len), key=lambda sound: sound.audio_hash, lock=Lock())
+def _interfering(sound: Any) -> np.ndarray:
+    return samples_of(sound)
 
 
 def open_conditions(texts: str | Iterable[str]) -> list[Degradation]:

@@ -6,8 +6,8 @@ Each step's batch and randomness follow from the seed alone, so no generator's s
 import json
 import math
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Protocol
 
 import numpy as np
@@ -34,6 +34,10 @@ class Schedule:
     decay: float
     batch: int
     accumulate: int  # the fewest passes in which a batch's gradient is added up
+
+
+def schedule_of(settings: Mapping[str, Any]) -> Schedule:
+    return Schedule(**{setting.name: settings[setting.name] for setting in fields(Schedule)})
 
 
 class Task(Protocol):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,18 @@ import pandas as pd
 import safetensors.torch
 import torch
 
-from tonebench.cache import Cache, hash_of
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.copies import samples_of
 from tonebench.engine.features import Features
 from tonebench.errors import InputError
 from tonebench.models.encoder import Encoder
 from tonebench.models.recogniser import Examples, Recogniser, freeze
-from tonebench.models.training import Schedule, Trainer, Weights, weights_of
+from tonebench.models.training import Trainer, Weights, schedule_of, weights_of
 from tonebench.records import Finding
+from tonebench.systems.fits import Fit, Fits
 from tonebench.systems.saved import ENCODER, WEIGHTS, Restored
 from tonebench.systems.system import Stored, System, answers_from
-from tonebench.systems.validation import require_trained, with_validation
+from tonebench.systems.validation import require_every_class
 from tonebench.tables import positions
 from tonebench.wording import count
 
@@ -79,42 +79,26 @@ class FineTune(System):
         if (settings["freeze"] or 0) > layers:
             raise InputError(f"{name} cannot freeze that many layers: {title} has {layers}.")
         recipe = {"encoder": self._encoder.recipe, "settings": self.settings, "rules": _RULES}
-        self._cache, self._recipe = Cache("finetunes", recipe), recipe
-        self._fits: dict[str, dict[str, Any]] = {}
+        self._fits = Fits("finetunes", recipe, name)
         self._cut: set[str] = set()
-        self._fitted = 0
 
     def check(self, checked: Audit) -> None:
-        clips = checked.clips
-        for fold in checked.split.folds if checked.split else ():
-            tested = set(clips["label"][clips["id"].isin(fold.test)])
-            require_trained(tested, clips[clips["id"].isin(fold.train)], self.name)
+        require_every_class(checked, self.name)
 
     def fit(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
     ) -> FineTuned:
-        train, validation = with_validation(clips, validation, seed, self.name)
-        sides = [side.sort_values(["audio_hash", "label"]) for side in (train, validation)]
-        key = hash_of(
-            [seed, *(side[["audio_hash", "label"]].to_numpy().tolist() for side in sides)]
-        )
-        classes = sorted(set(train["label"]))
-        self._cut.update(train["audio_hash"][train["duration"] > self.settings["seconds"]])
+        fit = self._fits.settle(clips, seed, validation, self._trainer)
+        self._cut.update(fit.train["audio_hash"][fit.train["duration"] > self.settings["seconds"]])
 
         def load() -> Recogniser:
-            recogniser = self._untrained(len(classes), seed)
-            weights = self._cache.get_bytes(key)
-            if weights is None or self._cache.get_json(f"{key}-curve") is None:
-                weights = self._train(recogniser, sides, classes, seed, key)
-            recogniser.load_state_dict(safetensors.torch.load(weights), strict=False)
+            weights = safetensors.torch.load(self._fits.weights(fit, self._trainer))
+            recogniser = self._untrained(len(fit.classes), seed)
+            recogniser.load_state_dict(weights, strict=False)
             return recogniser
 
-        if self._cache.get_json(f"{key}-curve") is None:
-            load()
-        sizes = {"clips": len(train), "validation_clips": len(validation)}
-        self._fits[key] = sizes | self._cache.get_json(f"{key}-curve")
-        outputs = _Probabilities(self._encoder, [self._recipe, key], load)
-        return FineTuned(Features(outputs, self.name), classes, validation, load)
+        outputs = Features(_Probabilities(self._encoder, fit.key, load), self.name)
+        return FineTuned(outputs, fit.classes, fit.validation, load)
 
     def _untrained(self, classes: int, seed: int) -> Recogniser:
         body = self._encoder.network().body
@@ -125,27 +109,18 @@ class FineTune(System):
         body.load_state_dict(self._pretrained, strict=False)
         return Recogniser(self._encoder, classes, self.settings["seconds"], seed)
 
-    def _train(
-        self,
-        recogniser: Recogniser,
-        sides: list[pd.DataFrame],
-        classes: list[str],
-        seed: int,
-        key: str,
-    ) -> bytes:
-        clips = pd.concat(sides)
-        rows, gold = list(clips.itertuples()), positions(clips["label"], classes).tolist()
+    def _trainer(self, fit: Fit) -> tuple[Trainer, Callable[[Weights], bytes]]:
+        recogniser, clips = (
+            self._untrained(len(fit.classes), fit.seed),
+            pd.concat([fit.train, fit.validation]),
+        )
+        rows, gold = list(clips.itertuples()), positions(clips["label"], fit.classes).tolist()
         described = list(zip(clips["id"], clips["duration"], gold, strict=True))
-        task = Examples(recogniser, described, lambda row: samples_of(rows[row]), len(sides[0]))
-        schedule = Schedule(**{f.name: self.settings[f.name] for f in fields(Schedule)})
-        trainer = Trainer(task, schedule, self._encoder.hardware, seed, self.name)
-        best, progress = trainer.run(self._cache, f"{key}-checkpoint")
-        self._cache.put_bytes(key, weights := safetensors.torch.save(best))
-        facts = {"best_epoch": progress.best_epoch, "seconds": round(progress.seconds)}
-        self._cache.put_json(f"{key}-curve", facts | {"curve": progress.curve})
-        self._cache.remove(f"{key}-checkpoint")
-        self._fitted += 1
-        return weights
+        task = Examples(recogniser, described, lambda row: samples_of(rows[row]), len(fit.train))
+        trainer = Trainer(
+            task, schedule_of(self.settings), self._encoder.hardware, fit.seed, self.name
+        )
+        return trainer, safetensors.torch.save
 
     def findings(self, checked: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
         if cut := int(checked.clips["audio_hash"].isin(self._cut).sum()):
@@ -182,13 +157,12 @@ class FineTune(System):
         files = {WEIGHTS: head, f"{ENCODER}/model.safetensors": body}
         files |= {f"{ENCODER}/{name}": data for name, data in checkpoint.settings_files().items()}
         described = {"kind": "finetune", "classes": trained.classes, "method": self._method}
-        return Stored(
-            described | {"settings": self.settings, "fits": [*self._fits.values()]}, files
-        )
+        fits = self._fits.provenance()["fits"]
+        return Stored(described | {"settings": self.settings, "fits": fits}, files)
 
     def provenance(self) -> dict[str, Any]:
-        work = {"settings": self.settings, "fitted": self._fitted, "fits": [*self._fits.values()]}
-        return {"method": self._method, "model": self._title, **self._encoder.recipe, **work}
+        described = {"method": self._method, "model": self._title, "settings": self.settings}
+        return {**described, **self._encoder.recipe, **self._fits.provenance()}
 
 
 def restore(name: str, folder: Path, description: dict[str, Any]) -> Restored:

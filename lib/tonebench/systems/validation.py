@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import groups_of
 from tonebench.corpora.folds import deal, linked_groups
 from tonebench.errors import InputError
@@ -25,6 +26,14 @@ def with_validation(
             if set(labels[folds != fold]) == set(labels):
                 return clips[folds != fold], clips[folds == fold]
     raise InputError(f"{system} needs more clips: none can be spared for validation.")
+
+
+def require_every_class(checked: Audit, system: str) -> None:
+    """In each fold, each class that is tested."""
+    clips = checked.clips
+    for fold in checked.split.folds if checked.split else ():
+        tested = set(clips["label"][clips["id"].isin(fold.test)])
+        require_trained(tested, clips[clips["id"].isin(fold.train)], system)
 
 
 def require_trained(classes: set[str], training: pd.DataFrame, system: str) -> None:
