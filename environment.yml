@@ -17,6 +17,7 @@ dependencies:
   - nbconvert-core>=7.16
   - nbformat>=5.10
   - numpy>=2
+  - openai>=2
   - openpyxl>=3.1
   - pandas>=3,<4
   - papermill>=2.6

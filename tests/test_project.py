@@ -70,7 +70,7 @@ def test_breaking_a_metric_makes_nbval_fail(source):
         "pytest",
         "--nbval-lax",
         "--nbval-current-env",
-        "notebooks",
+        "notebooks/leaderboard.ipynb",
         "-x",
     ]
     done = call(*command, cwd=source, env=os.environ | {"PYTHONPATH": str(source / "lib")})

@@ -1,5 +1,7 @@
 """The errors that a user is meant to read."""
 
+from importlib.util import find_spec
+
 
 class InputError(ValueError):
     """Something the user supplied cannot be used. The message names the cause."""
@@ -15,3 +17,8 @@ class NotNative(InputError):
 
 class NotebookError(RuntimeError):
     """A notebook stopped for a reason other than bad input."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if absent := [name for name in modules if find_spec(name) is None]:
+        raise InputError(f"This needs {', '.join(absent)}. Run: pip install 'tonebench[{extra}]'")

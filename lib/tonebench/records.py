@@ -70,6 +70,12 @@ METRICS = {
     "total_variation": Metric("Total variation", higher_is_better=False),
     "cosine": Metric("Cosine", unit="similarity"),
     "mse": Metric("MSE", unit="squared error", higher_is_better=False),
+    "kl": Metric("KL", unit="nats", higher_is_better=False),
+    "js": Metric("JS", unit="bits", higher_is_better=False),
+    "parse_failure": Metric("Parse failures", higher_is_better=False),
+    "tied": Metric("Tied", higher_is_better=False),
+    "uar_spread": Metric("Spread of UAR", higher_is_better=False),
+    "macro_f1_spread": Metric("Spread of macro-F1", higher_is_better=False),
     "mean_confidence": Metric("Confidence"),
     "changed_predictions": Metric("Answers changed", higher_is_better=False),
     "krippendorff_alpha": Metric("Krippendorff's alpha", unit="agreement"),
@@ -94,6 +100,8 @@ THRESHOLD, TEMPERATURE = "decision:threshold", "calibration:temperature"
 LISTENER, MAJORITY, NOTHING = "(one listener)", "(majority class)", "(doing nothing)"
 # And in those of DeepDialogue's protocol.
 VALIDATION, NATURAL, NORMAL = "split:validation", "balance:natural", "intensity:normal"
+# And in VoxEmo's.
+PROMPT, UNIFORM, PRIOR, LISTENERS = "prompt:", "(uniform)", "(prior)", "(listeners)"
 
 
 @dataclass(frozen=True)
@@ -145,7 +153,7 @@ def address_of(function: Callable[..., Any]) -> str:
 
 
 def portable(value: Any) -> Any:
-    """A parameter without the parent folders of absolute paths, so that it can be published.
+    """A parameter without URLs and the parent folders of absolute paths, for publishing.
 
     >>> portable(["small=probe:/models/whisper", "probe:openai/whisper-tiny", "/data/a.csv"])
     ['small=probe:whisper', 'probe:openai/whisper-tiny', 'a.csv']
@@ -162,6 +170,8 @@ def portable(value: Any) -> Any:
         value = os.fspath(value)
     if not isinstance(value, str):
         return value
+    if endpoint := re.fullmatch(r"(.*?)@https?://.*?((?:\+[a-z-]+(?:=[^+]*)?)*)", value):
+        value = endpoint[1] + endpoint[2]
     if windows := re.fullmatch(r"(|.*?[=:])([A-Za-z]:[\\/].*|\\\\.*)", value):
         return windows[1] + PureWindowsPath(windows[2]).name
     if posix := re.fullmatch(r"(|.*?[=:])(~?/.*)", value):

@@ -100,10 +100,11 @@ def _folder_name(notebook: Notebook, parameters: _Parameters) -> str:
     """The same for the same parameters, so that only a rerun replaces a run."""
     values = {name: parameter.default for name, parameter in notebook.parameters.items()}
     changed = {name: value for name, value in parameters.items() if value != values[name]}
-    corpus = (values | changed).get("corpus") or ""
+    key = "corpora" if "corpora" in values and "corpus" not in values else "corpus"
+    corpus = (values | changed).get(key) or ""
     corpora = list(map(str, corpus if isinstance(corpus, list) else [corpus]))
     short = re.sub(r"[^\w-]+", "-", " ".join(Path(name).stem for name in corpora)).strip("-")[:40]
     if [short] == corpora:
-        changed.pop("corpus", None)
+        changed.pop(key, None)
     suffix = hash_of(repr(sorted(changed.items())))[:6] if changed else ""
     return "-".join(filter(None, (notebook.name, short, suffix)))

@@ -13,3 +13,11 @@ def ranks_in_class(clips: pd.DataFrame, seed: int) -> pd.Series:
 
 def balanced(clips: pd.DataFrame, per_class: int, seed: int) -> pd.DataFrame:
     return clips[ranks_in_class(clips, seed) < per_class]
+
+
+def stratified(clips: pd.DataFrame, limit: int, seed: int) -> pd.DataFrame:
+    """That many clips, with the classes in proportion and at least one of each."""
+    ranks = ranks_in_class(clips, seed)
+    places = (ranks + 0.5).where(ranks > 0, 0) / clips["label"].map(clips["label"].value_counts())
+    order = pd.DataFrame({"place": places, "label": clips["label"]}).sort_values(["place", "label"])
+    return clips[clips.index.isin(order.index[:limit])]

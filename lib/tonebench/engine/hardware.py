@@ -41,10 +41,20 @@ class Hardware:
         finally:
             torch.set_num_threads(threads)
 
-    def autocast(self) -> AbstractContextManager[object]:
+    @property
+    def language_dtype(self) -> torch.dtype:
+        """Language models are trained in bfloat16, and can overflow float16."""
+        has_bfloat = self.kind == "cuda" and torch.cuda.get_device_capability(self.device) >= (8, 0)
+        return (
+            torch.bfloat16
+            if has_bfloat and self.precision == "float16"
+            else getattr(torch, self.precision)
+        )
+
+    def autocast(self, dtype: torch.dtype = torch.float16) -> AbstractContextManager[object]:
         if self.precision == "float32":
             return nullcontext()
-        return torch.autocast(self.kind, dtype=torch.float16)
+        return torch.autocast(self.kind, dtype=dtype)
 
 
 def choose_hardware() -> Hardware:

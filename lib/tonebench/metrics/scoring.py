@@ -27,7 +27,7 @@ def score_predictions(
 
     The classes of the gold labels serve every score, slice and replicate.
     """
-    whole = [_coverage, _ranking if multilabel else calibration_figures, *more, _per_class]
+    whole = [coverage, _ranking if multilabel else calibration_figures, *more, _per_class]
     classes = classes_of(predictions, multilabel)
     return tabulate(
         predictions, classes, grouped_by, exposure, [overall], whole, slices, multilabel
@@ -69,7 +69,7 @@ def _slices(
     if slices is None or slices.columns.empty:
         return
     attributes = slices.take(positions(answers["id"], slices.index))
-    needed = answers[["label", "prediction", "group"]]
+    needed = answers.filter(["label", "prediction", "group", "condition", "status", "tied"])
     if with_confidence:
         needed = needed.assign(confidence=calibration.confidence_of(answers))
     for column, values in attributes.items():
@@ -82,7 +82,7 @@ def overall(outcomes: Outcomes) -> Iterator[Figure]:
         yield outcomes.figure(metric, outcomes.rate(metric, outcomes.effective_clips(metric)))
 
 
-def _coverage(outcomes: Outcomes) -> Iterator[Figure]:
+def coverage(outcomes: Outcomes) -> Iterator[Figure]:
     """A count of this set of clips, and so without an interval."""
     yield outcomes.figure("coverage", float(outcomes.rows["prediction"].notna().mean()))
 

@@ -69,13 +69,14 @@ class Checkpoint:
     def load_with_report(
         self, model_class: Any, remote_code: bool = False, **overrides: Any
     ) -> tuple[Any, dict[str, Any]]:
-        """The network in float32, and which weights were missing or left over."""
+        """The network, by default in float32, and which weights were missing or left over."""
         import torch
 
         self._require_weights()
-        model, report = self._from_pretrained(
-            model_class, remote_code, dtype=torch.float32, output_loading_info=True, **overrides
-        )
+        if self.on_hub and model_class.__name__.endswith(("Generation", "CausalLM")):
+            self._fetch("generation_config.json")
+        options: dict[str, Any] = {"dtype": torch.float32, "output_loading_info": True} | overrides
+        model, report = self._from_pretrained(model_class, remote_code, **options)
         return model.eval(), report
 
     def load_front_end(self, remote_code: bool) -> Any:
@@ -83,16 +84,26 @@ class Checkpoint:
 
         return self._from_pretrained(AutoFeatureExtractor, remote_code)
 
-    def _from_pretrained(self, kind: Any, remote_code: bool, **options: Any) -> Any:
+    def load_processor(self, with_audio: bool) -> Any:
+        """A tokenizer, or the processor that holds one. transformers knows which files it needs."""
+        from transformers import AutoProcessor, AutoTokenizer
+
+        return self._from_pretrained(
+            AutoProcessor if with_audio else AutoTokenizer, False, fetches=True
+        )
+
+    def _from_pretrained(
+        self, kind: Any, remote_code: bool, fetches: bool = False, **options: Any
+    ) -> Any:
         from transformers.utils import logging as transformers_logging
 
         source: Path | str = self.folder
-        if remote_code and self.on_hub:  # transformers fetches the code, at the same revision
+        if (remote_code or fetches) and self.on_hub:  # transformers fetches, at the same revision
             source, options = self.name, options | {"revision": self.revision}
         had_bars = transformers_logging.is_progress_bar_enabled()
         transformers_logging.disable_progress_bar()
         try:
-            with _quiet():
+            with quiet():
                 return kind.from_pretrained(source, trust_remote_code=remote_code, **options)
         except Exception as error:  # each weights format fails in a way of its own
             raise InputError(f"Cannot load the model {self.name}: {first_line(error)}.") from error
@@ -137,13 +148,13 @@ def open_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
 
 
 def _model_files(folder: Path) -> list[Path]:
-    kinds = (".json", ".safetensors", ".bin", ".py")
+    kinds = (".json", ".safetensors", ".bin", ".py", ".jinja")
     paths = (path for path in sorted(folder.iterdir()) if not is_clutter(path.name))
     return [path for path in paths if path.suffix in kinds and path.name != "training_args.bin"]
 
 
 def _download(repository: str, file: str, revision: str | None) -> Path:
-    with _quiet():
+    with quiet():
         from huggingface_hub import hf_hub_download
 
         try:
@@ -186,7 +197,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Silence retry logs and lists of unused weights: what matters in them is raised instead."""
     previous = logging.root.manager.disable
     logging.disable(logging.ERROR)

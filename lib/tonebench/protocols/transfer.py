@@ -1,6 +1,6 @@
 """Train on one corpus and test on another, over the classes that they share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -22,18 +22,19 @@ from tonebench.records import comparison_table
 from tonebench.systems.predictions import Fitted, fit_folds, stacked
 from tonebench.systems.system import System
 
+Tested = Mapping[str, Collection[str]]  # by corpus, the only clips to answer for
 Cells = dict[tuple[str | None, str], pd.DataFrame]  # by the corpora trained and tested on
 
 
 def load_others(
-    given: Any, role: str, taken: set[str], download: bool, most: int = 10
+    given: Any, role: str, taken: set[str], reading: Reading, most: int = 10
 ) -> list[Corpus]:
     """Corpora to test on, each under a name that is not yet `taken`."""
     sources, corpora = [] if given is None else named_corpora(given), []
     if len(sources) > most:
         raise InputError(f"{role} names {len(sources)} corpora, and the limit is {most}.")
     for given_name, source in sources:
-        corpus = load_corpus(source, Reading(download=download))
+        corpus = load_corpus(source, reading)
         is_namesake = name_key(corpus.name) in taken and not corpus.entry
         name = given_name or (role if is_namesake else corpus.name)
         if name_key(name) in taken:
@@ -46,7 +47,13 @@ def load_others(
 
 
 def cross(
-    systems: Sequence[System], aligned: Aligned, seed: int, *, both_ways: bool, home_slice: str
+    systems: Sequence[System],
+    aligned: Aligned,
+    seed: int,
+    *,
+    both_ways: bool,
+    home_slice: str,
+    tested: Tested | None = None,
 ) -> Part:
     """Each corpus on its own held-out speakers and on the others, with each drop.
 
@@ -56,7 +63,7 @@ def cross(
     audits = {checked.corpus.name: checked for checked in aligned.corpora}
     home, parts = next(iter(audits)), [Part(findings=aligned.findings)]
     for system in systems:
-        cells = dict(_cells(system, aligned, seed, both_ways))
+        cells = dict(_cells(system, aligned, seed, both_ways, tested or {}))
         own = (home if system.learns else None, home)
         if own in cells and not (system.learns and both_ways):
             cells[own] = cells[own].assign(slice=home_slice)
@@ -76,24 +83,32 @@ def score_cell(rows: pd.DataFrame, target: Audit) -> pd.DataFrame:
 
 
 def _cells(
-    system: System, aligned: Aligned, seed: int, both_ways: bool
+    system: System, aligned: Aligned, seed: int, both_ways: bool, tested: Tested
 ) -> Iterator[tuple[tuple[str | None, str], pd.DataFrame]]:
     home = aligned.corpora[0]
+
+    def asked(checked: Audit, clips: pd.DataFrame) -> pd.DataFrame:
+        return clips[clips["id"].isin(tested.get(checked.corpus.name, clips["id"]))]
+
     if not system.learns:
         for target in aligned.corpora:
             fitted = Fitted(system, system.fit(home.clips, seed), "", home.clips, target.clips)
-            rows = fitted.predict(target, target.tested_clips())
+            rows = fitted.predict(target, asked(target, target.tested_clips()))
             yield (None, target.corpus.name), within(rows, aligned.classes)
         return
     for source in aligned.corpora:
         name = source.corpus.name
         if source.split:
             folds = fit_folds(system, source.clips, source.split.folds, seed)
-            yield (name, name), stacked(f.predict(source) for f in folds).assign(trained_on=name)
+            sides = ((fold, asked(source, fold.test)) for fold in folds)
+            rows = stacked(fold.predict(source, test) for fold, test in sides if len(test))
+            yield (name, name), rows.assign(trained_on=name)
         for target in aligned.corpora if both_ways or source is home else ():
             if target is not source:
                 train = training_clips(source, target)
-                fitted = Fitted(system, system.fit(train, seed), "", train, target.clips)
+                fitted = Fitted(
+                    system, system.fit(train, seed), "", train, asked(target, target.clips)
+                )
                 rows = fitted.predict(target).drop(columns="fold").assign(trained_on=name)
                 yield (name, target.corpus.name), rows
 

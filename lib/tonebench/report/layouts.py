@@ -8,10 +8,8 @@ from tonebench.report.layout import Layout, Outcome
 from tonebench.report.methods import methods
 from tonebench.report.view import views_of
 
-_STORIES = (
-    "ladder",
-    "deepdialogue",
-)  # each a package here with a `Report`; they import seaborn, which is slow
+# Each is a package here with a `Report`, imported only when needed since seaborn is slow to load.
+_STORIES = ("ladder", "deepdialogue", "voxemo")
 
 
 class ByCorpus(Layout):

@@ -11,9 +11,10 @@ from scipy import fft
 from tonebench.media.audio import SAMPLE_RATE
 
 _FRAME, _HOP, _FFT = 640, 160, 1024  # 40 ms, every 10 ms
+FRAME_SECONDS = _HOP / SAMPLE_RATE
 _FRAMES_AT_ONCE = 32  # few enough to stay in the processor's cache
 _SHORTEST_LAG, _LONGEST_LAG = SAMPLE_RATE // 600, SAMPLE_RATE // 60
-_VOICED_PERIODICITY = 0.5
+VOICED_PERIODICITY = 0.5
 _OCTAVE_COST = 0.05
 _ACTIVE_RANGE_DB = 35
 _TINY = 1e-12
@@ -89,7 +90,7 @@ def _pitch(power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _clip_statistics(samples: np.ndarray) -> np.ndarray:
     frames = contours(samples)
     active, shape = frames["index"], frames["shape"]
-    voiced = frames["periodicity"] > _VOICED_PERIODICITY
+    voiced = frames["periodicity"] > VOICED_PERIODICITY
     spoken_frames = active[-1] - active[0] + 1
     seconds = spoken_frames * _HOP / SAMPLE_RATE
     voiced_stretches = np.count_nonzero(np.diff(active[voiced], prepend=-2) > 1)

@@ -53,7 +53,11 @@ class Fitted:
             "group": groups_of(clips),
             "status": answers["status"],
         }
-        return pd.DataFrame(rows | own).join(probabilities.add_prefix("p_"))
+        return (
+            pd.DataFrame(rows | own)
+            .join(answers.filter(["reply"]))
+            .join(probabilities.add_prefix("p_"))
+        )
 
 
 def fit_folds(

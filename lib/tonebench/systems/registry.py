@@ -3,16 +3,16 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from tonebench.errors import InputError
-from tonebench.records import address_of
+from tonebench.records import address_of, portable
+from tonebench.systems import language
 from tonebench.systems.function import Function, import_function
-from tonebench.systems.saved import Restore, Restored, Saved
-from tonebench.systems.settings import FINETUNE, read_settings
+from tonebench.systems.saved import Saved, SavedFolder
+from tonebench.systems.settings import ENDPOINT, FINETUNE, LOCAL, LORA, read_settings
 from tonebench.systems.specification import SAVED, Specification, parse_specification
 from tonebench.systems.system import System
 from tonebench.wording import listing, suggestion
@@ -70,16 +70,16 @@ def _python(asked: Specification, function: Callable[..., Any] | None = None) ->
 
 
 def _saved(asked: Specification) -> System:
-    folder = Path(asked.model).expanduser()
-    kinds = {kind: partial(_restore, kind) for kind in ("probe", "finetune")}
-    return Saved(asked.name, folder, asked.exposure, kinds)
+    saved = SavedFolder(Path(asked.model).expanduser())
+    if saved.kind == "lora":
+        return language.saved_adapter(asked, saved)
+    if unused := sorted(asked.options.keys() - {"exposure"}):
+        raise InputError(f"{asked.title} is no LoRA adapter, so it has no option +{unused[0]}.")
+    restore = import_module(f"tonebench.systems.{saved.kind}").restore
+    return Saved(asked.name, saved, asked.exposure, restore)
 
 
-def _restore(kind: str, name: str, folder: Path, description: dict[str, Any]) -> Restored:
-    restore: Restore = import_module(f"tonebench.systems.{kind}").restore
-    return restore(name, folder, description)
-
-
+_PROMPTED = ("prompt", "exposure")
 KINDS = {
     "acoustic": Kind("acoustic", "pitch, energy and spectral statistics; no weights", _acoustic),
     "probe": Kind(
@@ -103,15 +103,40 @@ KINDS = {
         _classifier,
         ("legend", "remote-code", "exposure"),
     ),
+    "llm": Kind(
+        "llm:MODEL",
+        "a speech LLM: Qwen2-Audio, Audio Flamingo 3, Qwen2.5-Omni or Voxtral; +likelihood scores "
+        "each label, and +lora trains an adapter",
+        language.speech_llm,
+        (*_PROMPTED, *LOCAL, "likelihood", "lora", "projector", *LORA),
+    ),
+    "api": Kind(
+        "api:MODEL@URL",
+        "a speech LLM behind an OpenAI-compatible endpoint, with the key in OPENAI_API_KEY",
+        language.api,
+        (*_PROMPTED, *ENDPOINT, "key-env"),
+    ),
+    "cascade": Kind(
+        "cascade:MODEL",
+        "a text LLM, local or MODEL@URL, given a Whisper transcript and a measured description of "
+        "the voice; +words leaves the description out",
+        language.cascade,
+        (*_PROMPTED, *ENDPOINT, "key-env", "likelihood", "asr", "words"),
+    ),
     "python": Kind(
         "python:module.function",
         "your function from 16 kHz mono samples to a label, or to probabilities by label",
         _python,
         ("legend", "exposure"),
     ),
-    SAVED: Kind("FOLDER", "a system saved by `tonebench train`", _saved, ("exposure",)),
+    SAVED: Kind(
+        "FOLDER",
+        "a system saved by `tonebench train`",
+        _saved,
+        (*_PROMPTED, *LOCAL, "likelihood", "base"),
+    ),
 }
-_SWITCHES = ("padded", "remote-code")
+_SWITCHES = ("padded", "remote-code", "likelihood", "lora", "projector", "words")
 
 
 def open_systems(specifications: Systems) -> list[System]:
@@ -142,7 +167,7 @@ def _parse(name: str, source: Any) -> Specification:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A system is text such as acoustic, or a function, not {source!r:.60}.")
     asked = parse_specification(text := os.fspath(source))
-    kind = KINDS.get(asked.kind)
+    kind, text = KINDS.get(asked.kind), portable(text) if "://" in text else text
     if kind is None or bool(asked.model) == (asked.kind == "acoustic"):
         usages = [known.usage for known in KINDS.values() if known is not KINDS[SAVED]]
         is_model = "/" in asked.kind and not asked.kind.startswith((".", "/", "~"))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from tonebench.systems.training_set import TrainingSet
 from tonebench.wording import first_line
 
 FORMAT = 1
+KINDS = ("probe", "finetune", "lora")
 DESCRIPTION, WEIGHTS, ENCODER = "system.json", "weights.safetensors", "encoder"
 MAX_DESCRIPTION_BYTES = 100_000_000
 
@@ -44,7 +46,7 @@ def description_in(folder: Path) -> dict[str, Any] | None:
 SYSTEM_FOLDER = FolderKind(
     "saved system",
     lambda folder: description_in(folder) is not None,
-    own=(DESCRIPTION, WEIGHTS, ENCODER),
+    own=(DESCRIPTION, WEIGHTS, ENCODER, "adapter_model.safetensors", "adapter_config.json"),
 )
 
 
@@ -62,47 +64,64 @@ def save(out: str | os.PathLike[str], stored: Stored, trained_on: TrainingSet, s
     return SYSTEM_FOLDER.write(out, {**stored.files, DESCRIPTION: text.encode()})
 
 
-class Saved(Fixed):
-    def __init__(
-        self, name: str, folder: Path, exposure: str | None, kinds: Mapping[str, Restore]
-    ) -> None:
-        super().__init__(name, Legend(), exposure)
+class SavedFolder:
+    """A saved system whose files are as they were written."""
+
+    def __init__(self, folder: Path) -> None:
         if (description := description_in(folder)) is None:
             raise InputError(f"{folder / DESCRIPTION} does not describe a saved system.")
-        if description["format"] != FORMAT or description["kind"] not in list(kinds):
+        if description["format"] != FORMAT or description["kind"] not in KINDS:
             raise InputError(
                 f"{folder} holds a {description['kind']} system in format {description['format']}, "
                 "which this tonebench cannot read. Upgrade tonebench."
             )
-        try:
+        self.folder, self.description, self.kind = folder, description, description["kind"]
+        with self.opening():
             _require_whole(folder, description["files"])
-            self.classes = self.named_classes(description["classes"])
-            self._training = TrainingSet(**description["trained_on"])
-            self._method, self._files = description["method"], description["files"]
-            self._probabilities, self._work = kinds[description["kind"]](name, folder, description)
+            self.training = training = TrainingSet(**description["trained_on"])
+            self.method = (
+                f"{description['method']}, trained on {training.clips:,} clips of {training.corpus}"
+            )
+
+    @contextmanager
+    def opening(self) -> Iterator[None]:
+        try:
+            yield
         except InputError:
             raise
         except (LookupError, TypeError, ValueError, AttributeError, OSError) as error:
             cause = f"{type(error).__name__}: {first_line(error)}"
-            raise InputError(f"{folder} holds a damaged system ({cause}).") from error
+            raise InputError(f"{self.folder} holds a damaged system ({cause}).") from error
+
+    def exposure(self, checked: Audit, declared: str | None) -> str:
+        return "in-distribution" if self.training.is_from(checked) else declared or "cross-corpus"
+
+
+class Saved(Fixed):
+    """One that gives a probability for each of its classes."""
+
+    def __init__(
+        self, name: str, saved: SavedFolder, exposure: str | None, restore: Restore
+    ) -> None:
+        super().__init__(name, Legend(), exposure)
+        self._saved = saved
+        with saved.opening():
+            self.classes = self.named_classes(saved.description["classes"])
+            self._weights = saved.description["files"][WEIGHTS]
+            self._probabilities, self._work = restore(name, saved.folder, saved.description)
 
     def replies(self, clips: pd.DataFrame) -> list[Reply]:
         return self._probabilities(clips).to_dict("records")
 
     def exposure(self, checked: Audit) -> str:
-        is_home = self._training.is_from(checked)
-        return "in-distribution" if is_home else self._declared or "cross-corpus"
+        return self._saved.exposure(checked, self._declared)
 
     def findings(self, checked: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
-        yield from self._training.leaks(self.name, checked, tested)
+        yield from self._saved.training.leaks(self.name, checked, tested)
 
     def identity(self) -> dict[str, Any]:
-        training = self._training
-        return self._work() | {
-            "method": f"{self._method}, trained on {training.clips:,} clips of {training.corpus}",
-            "trained_on": training.corpus,
-            "weights": self._files[WEIGHTS],
-        }
+        origin = {"method": self._saved.method, "trained_on": self._saved.training.corpus}
+        return self._work() | origin | {"weights": self._weights}
 
 
 def _require_whole(folder: Path, checksums: Mapping[str, str]) -> None:

@@ -16,10 +16,17 @@ _LIMITS: dict[str, tuple[type, float, float]] = {
     "accumulate": (int, 1, 4096),
     "freeze": (int, 0, 1000),
     "seconds": (float, 0.1, 30),
+    "tokens": (int, 1, 100_000),
+    "at-once": (int, 1, 256),
+    "timeout": (float, 0.1, 3600),
+    "retries": (int, 0, 20),
 }
 # DeepDialogue's. With no `freeze`, every weight is trained.
 FINETUNE: dict[str, Any] = {"epochs": 10, "patience": 5, "rate": 1e-5, "decay": 1e-4, "batch": 32}
 FINETUNE |= {"accumulate": 1, "freeze": None, "seconds": 8.0}
+LORA = {"epochs": 3, "patience": 2, "rate": 2e-4, "decay": 0.0, "batch": 8, "accumulate": 1}
+LOCAL = {"tokens": None, "at-once": 16}  # with no `tokens`, each prompt has its own limit
+ENDPOINT = {"tokens": None, "at-once": 4, "timeout": 120.0, "retries": 4}
 
 
 def read_settings(asked: Specification, defaults: Mapping[str, Any]) -> dict[str, Any]:

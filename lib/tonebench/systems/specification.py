@@ -13,7 +13,17 @@ from tonebench.systems.saved import DESCRIPTION
 SAVED = "saved"
 
 _OPTION = re.compile(r"(.*)\+([a-z][a-z_-]*)(?:=([^+]*))?", re.DOTALL)
-_UNNAMED_OPTIONS = ("legend", "exposure", "remote-code")  # they explain a system, and change none
+# They explain a system or say how to reach it, and change no answer.
+_UNNAMED_OPTIONS = (
+    "legend",
+    "exposure",
+    "remote-code",
+    "at-once",
+    "timeout",
+    "retries",
+    "key-env",
+    "base",
+)
 
 
 @dataclass(frozen=True)
@@ -24,8 +34,16 @@ class Specification:
     given_name: str = ""
 
     @property
+    def endpoint(self) -> tuple[str, str] | None:
+        """The model and the URL of MODEL@URL."""
+        match = re.fullmatch(r"(.+?)@(\w+://.*)", self.model)
+        return (match[1], match[2]) if match else None
+
+    @property
     def title(self) -> str:
-        """A hub id whole, and a folder without its parents."""
+        """A hub id whole, a folder without its parents, and an endpoint's model without its URL."""
+        if self.endpoint:
+            return self.endpoint[0]
         is_folder = self.model.startswith(("~", "/", ".")) or _is_folder(self.model)
         is_path = is_folder and self.kind != "python"
         return Path(os.path.abspath(self.model)).name if is_path else self.model  # noqa: PTH100
@@ -79,4 +97,5 @@ def _is_folder(path: str) -> bool:
 
 def _ends_in_folder(text: str) -> bool:
     """A plus in the name of a folder starts no option."""
-    return any(map(_is_folder, [text, text.partition(":")[2], text.partition("=")[2]]))
+    unnamed = re.sub(r"^[^=:+]*=", "", text)
+    return any(map(_is_folder, [text, unnamed, text.partition(":")[2]]))

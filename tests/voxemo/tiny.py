@@ -1,0 +1,148 @@
+"""Each speech LLM's real processor and model classes, with tiny random weights."""
+
+import base64
+import json
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+_TEXT = {
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 2,
+    "initializer_range": 0.2,
+}
+_TEXT |= {"num_attention_heads": 2, "num_key_value_heads": 1, "vocab_size": 356}
+_EARS = {"d_model": 16, "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 16}
+_OTHER_EARS = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+_MARKS = {
+    "audio_token": "<|AUDIO|>",
+    "audio_bos_token": "<|audio_bos|>",
+    "audio_eos_token": "<|audio_eos|>",
+    "image_token": "<|IMAGE|>",
+    "video_token": "<|VIDEO|>",
+    "vision_bos_token": "<|vision_bos|>",
+    "vision_eos_token": "<|vision_eos|>",
+}
+
+
+def _template(audio):
+    return (
+        "{% for turn in messages %}<|im_start|>{% if turn.content is string %}{{ turn.content }}"
+        "{% else %}{% for part in turn.content %}{{ part.text if part.type == 'text' else '"
+        + audio
+        + "' }}{% endfor %}{% endif %}<|im_end|>{% endfor %}<|im_start|>"
+    )
+
+
+def _tokenizer():
+    letters = {letter: n for n, letter in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}
+    inner = Tokenizer(models.BPE(letters, []))
+    inner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    inner.decoder = decoders.ByteLevel()
+    inner.add_special_tokens(["<|pad|>", "<|im_start|>", "<|im_end|>", "<sound>", *_MARKS.values()])
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=inner,
+        eos_token="<|im_end|>",
+        pad_token="<|pad|>",
+        extra_special_tokens=_MARKS,
+    )
+
+
+def _front_end(seconds=2):
+    return transformers.WhisperFeatureExtractor(feature_size=128, chunk_length=seconds)
+
+
+def _text(folder, tokenizer):
+    tokenizer.chat_template = _template("")
+    tokenizer.save_pretrained(folder)
+    return transformers.LlamaForCausalLM(transformers.LlamaConfig(**_TEXT))
+
+
+def _qwen2_audio(folder, tokenizer):
+    transformers.Qwen2AudioProcessor(_front_end(), tokenizer).save_pretrained(folder)
+    config = transformers.Qwen2AudioConfig(
+        audio_config=_EARS | {"max_source_positions": 100},
+        text_config=dict(_TEXT),
+        audio_token_index=tokenizer.convert_tokens_to_ids("<|AUDIO|>"),
+    )
+    return transformers.Qwen2AudioForConditionalGeneration(config)
+
+
+def _audioflamingo3(folder, tokenizer):
+    processor = transformers.AudioFlamingo3Processor(_front_end(), tokenizer, _template("<sound>"))
+    processor.save_pretrained(folder)
+    config = transformers.AudioFlamingo3Config(
+        audio_config=_OTHER_EARS | {"intermediate_size": 16, "max_source_positions": 100},
+        text_config=dict(_TEXT),
+        audio_token_id=tokenizer.convert_tokens_to_ids("<sound>"),
+    )
+    return transformers.AudioFlamingo3ForConditionalGeneration(config)
+
+
+def _qwen2_5_omni(folder, tokenizer):
+    """Saved as the whole model, as the published one is."""
+    transformers.Qwen2_5OmniProcessor(
+        transformers.Qwen2VLImageProcessor(),
+        transformers.Qwen2VLVideoProcessor(),
+        _front_end(),
+        tokenizer,
+        _template("<|audio_bos|><|AUDIO|><|audio_eos|>"),
+    ).save_pretrained(folder)
+    ids = {name: tokenizer.convert_tokens_to_ids(mark) for name, mark in _MARKS.items()}
+    rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 3, 3]}
+    thinker = {f"{kind}_token_index": ids[f"{kind}_token"] for kind in ("audio", "image", "video")}
+    thinker |= {
+        "audio_config": _EARS | {"output_dim": 32},
+        "vision_config": {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2},
+        "text_config": _TEXT | {"rope_parameters": rope},
+        "audio_start_token_id": ids["audio_bos_token"],
+        "audio_end_token_id": ids["audio_eos_token"],
+        "vision_start_token_id": ids["vision_bos_token"],
+    }
+    config = transformers.Qwen2_5OmniConfig(thinker_config=thinker, enable_audio_output=False)
+    return transformers.Qwen2_5OmniForConditionalGeneration(config)
+
+
+def _voxtral(folder, _):
+    from mistral_common.tokens.tokenizers.tekken import Tekkenizer
+
+    marks = [token["token_str"].value for token in Tekkenizer.DEPRECATED_SPECIAL_TOKENS]
+    marks += [f"<SPECIAL_{rank}>" for rank in range(len(marks), 24)]
+    marks += ["[AUDIO]", "[BEGIN_AUDIO]", "[TRANSCRIBE]"]
+    sizes = {"num_vocab_tokens": 256, "default_vocab_size": 356, "default_num_special_tokens": 100}
+    spectrum = {"num_mel_bins": 128, "hop_length": 160, "window_size": 400}
+    tekken = {
+        "config": sizes | {"pattern": r"[\s\S]", "version": "v7"},
+        "vocab": [
+            {"rank": n, "token_bytes": base64.b64encode(bytes([n])).decode(), "token_str": None}
+            for n in range(256)
+        ],
+        "special_tokens": [
+            {"rank": n, "token_str": m, "is_control": True} for n, m in enumerate(marks)
+        ],
+        "audio": {"sampling_rate": 16_000, "frame_rate": 12.5, "chunk_length_s": 30.0}
+        | {"audio_encoding_config": spectrum},
+    }
+    (folder / "tekken.json").write_text(json.dumps(tekken))
+    _front_end(30).save_pretrained(folder)
+    config = transformers.VoxtralConfig(
+        audio_config=_OTHER_EARS | {"intermediate_size": 64},
+        text_config=_TEXT | {"head_dim": 16},
+        audio_token_id=24,
+    )
+    model = transformers.VoxtralForConditionalGeneration(config)
+    model.lm_head.weight.data[:100] = 0  # so that it says letters, and not special tokens
+    return model
+
+
+def save_tiny_llm(folder, family):
+    torch.manual_seed(0)
+    model = globals()[f"_{family}"](folder, _tokenizer())
+    with torch.no_grad():  # otherwise the audio would hardly reach the answer
+        for name, weights in model.named_parameters():
+            if weights.dim() > 1 and ("audio_tower" in name or "projector" in name):
+                weights.normal_(0, 0.2)
+    model.save_pretrained(folder)
+    return str(folder)
