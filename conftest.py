@@ -11,7 +11,11 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # it inherits these, and so shares the cache
+        return
     cache = tempfile.mkdtemp(prefix="tonebench-cache-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     # The notebooks' checked outputs are those of float32 on a CPU.
     os.environ.update(TONEBENCH_CACHE=cache, TONEBENCH_DEVICE="cpu", TONEBENCH_PRECISION="float32")
+    if workers := getattr(config.option, "numprocesses", None):
+        os.environ["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // workers))

@@ -25,7 +25,18 @@ CHECKS = (
     ("ruff", "format", "--check"),
     ("mypy",),
     ("lint-imports",),
-    ("pytest", "--nbval-lax", "--nbval-current-env", "lib", "tests", "notebooks"),
+    (
+        "pytest",
+        "--nbval-lax",
+        "--nbval-current-env",
+        "-n",
+        "2",
+        "--dist",
+        "loadfile",
+        "notebooks",
+        "tests",
+        "lib",
+    ),
 )
 
 

@@ -157,6 +157,8 @@ def portable(value: Any) -> Any:
 
     >>> portable(["small=probe:/models/whisper", "probe:openai/whisper-tiny", "/data/a.csv"])
     ['small=probe:whisper', 'probe:openai/whisper-tiny', 'a.csv']
+    >>> portable("cascade:a/b@http://localhost/v1+asr=/models/whisper+words")
+    'cascade:a/b+asr=whisper+words'
     """
     if isinstance(value, Mapping):
         return {str(name): portable(item) for name, item in value.items()}
@@ -170,8 +172,12 @@ def portable(value: Any) -> Any:
         value = os.fspath(value)
     if not isinstance(value, str):
         return value
-    if endpoint := re.fullmatch(r"(.*?)@https?://.*?((?:\+[a-z-]+(?:=[^+]*)?)*)", value):
-        value = endpoint[1] + endpoint[2]
+    # Each option of a system, and each step of a condition, may hold a path of its own.
+    return "".join(map(_without_place, re.split(r"(?=\+[a-z-]+(?:[=:+]|$))", value)))
+
+
+def _without_place(value: str) -> str:
+    value = re.sub(r"@\w+://.*", "", value)
     if windows := re.fullmatch(r"(|.*?[=:])([A-Za-z]:[\\/].*|\\\\.*)", value):
         return windows[1] + PureWindowsPath(windows[2]).name
     if posix := re.fullmatch(r"(|.*?[=:])(~?/.*)", value):

@@ -218,4 +218,4 @@ def test_a_system_saved_in_format_1_gives_the_answers_that_it_gave():
         clips[clips["id"].isin(expected["id"])], FIXTURE / "finetune", split="speakers:2"
     )
     found = found.predictions.set_index("id").loc[expected["id"]]
-    assert found["p_angry"].to_numpy() == pytest.approx(expected["p_angry"].to_numpy(), abs=1e-3)
+    assert found["p_angry"].to_numpy() == pytest.approx(expected["p_angry"].to_numpy(), abs=1e-4)

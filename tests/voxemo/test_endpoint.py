@@ -134,6 +134,17 @@ def test_a_hopeless_server_stops_the_run_at_once(server, clips, answer, cause, r
     assert (len(server.bodies), KEY in str(raised.value)) == (requests, False)
 
 
+def test_clips_that_are_always_refused_do_not_stop_a_rerun(server, clips):
+    server.script, server.usual = {0: by_pitch}, (400, {"error": "filtered"})
+    assert [values(ask(server, clips))["coverage"] for _ in range(2)] == [1 / 24] * 2
+
+
+def test_a_server_that_goes_down_stops_the_run(server, clips):
+    server.script, server.usual = {0: by_pitch}, (503, {})
+    with pytest.raises(tonebench.InputError, match="failed 20 requests in a row"):
+        ask(server, clips, "+at-once=1+retries=0")
+
+
 def test_a_server_that_wants_the_newer_name_for_the_limit_gets_it(server, clips):
     server.script = {0: (400, {"error": "Use max_completion_tokens instead."})}
     assert values(ask(server, clips))["accuracy"] == 1

@@ -114,7 +114,7 @@ def _tables_in(folder: Path) -> list[Path]:
     return [path for path in paths if path.suffix.lower() in tables.SUFFIXES]
 
 
-def _own_table(folder: Path) -> list[Path]:
+def own_table_in(folder: Path) -> list[Path]:
     own = [path for path in _tables_in(folder) if path.stem.casefold() in _TABLE_STEMS]
     if len(own) > 1:
         raise InputError(f"{folder} holds {listing(p.name for p in own)}. Name the table you mean.")
@@ -148,7 +148,7 @@ def _read_folder(folder: Path, reading: Reading, entry: Entry | None = None) -> 
 
 
 def _read_tables_in(folder: Path, name: str, reading: Reading) -> Corpus | None:
-    if own := _own_table(folder):
+    if own := own_table_in(folder):
         return _read_table(own[0], reading)
     shards = [path for path in _tables_in(folder) if path.suffix == ".parquet"]
     if any(map(oruk.is_shard, shards)):
@@ -159,5 +159,5 @@ def _read_tables_in(folder: Path, name: str, reading: Reading) -> Corpus | None:
     shards += [path for below in inner for path in _tables_in(below) if path.suffix == ".parquet"]
     if any(map(embedded.audio_column, shards)):
         return read_parts(shards, name, reading)
-    parts = [path for below in inner for path in _own_table(below)]
+    parts = [path for below in inner for path in own_table_in(below)]
     return read_parts(parts, name, reading) if parts else None

@@ -46,13 +46,13 @@ class Chat:
         """The recipe holds everything but the request that can change a reply."""
         self.recipe, self._cache = dict(recipe), Cache("chat", recipe)
         self._known: dict[str, Reply] = {}  # with this run's failures, which the next one retries
-        self._asked = 0
+        self._asked, self.has_answered = 0, False  # in this run, or in an earlier one
 
     def ask(self, requests: Sequence[Request], title: str) -> list[Reply]:
         new = {request.key: request for request in requests if request.key not in self._known}
         for key in new:
             if (stored := self._cache.get_json(key)) is not None and stored.pop("format") == FORMAT:
-                self._known[key] = Reply(**stored)
+                self._known[key], self.has_answered = Reply(**stored), True
         if todo := [request for key, request in new.items() if key not in self._known]:
             cached = len(new) - len(todo)
             say(f"{title}: {count(len(todo), 'request')} to make, and {cached:,} in the cache")
@@ -65,6 +65,7 @@ class Chat:
     def _keep(self, request: Request, reply: Reply) -> None:
         if not reply.failure:
             self._cache.put_json(request.key, {"format": FORMAT} | reply._asdict())
+            self.has_answered = True
         self._known[request.key] = reply
 
     def answer(self, requests: list[Request], keep: Keep) -> Iterator[int]:

@@ -27,6 +27,7 @@ FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 600
 
 # Failures in a row after which the run stops: before any reply, and after one.
 _MOST_FAILURES = (3, 20)
+_GAVE_UP = "no retries left after "
 _NO_AUDIO = re.compile(
     r"(?=.*(audio|multi-?modal))(?=.*(not support|unsupported|not a multi|at most 0|unknown part))"
     r"|content blocks are expected",
@@ -79,9 +80,11 @@ class Endpoint(Chat):
                 pool.shutdown(cancel_futures=True)
 
     def _count(self, reply: Reply) -> None:
+        """A server that works may refuse some clips in every run, and that must not stop each."""
         self._has_replied |= not reply.failure
-        self._failures = self._failures + 1 if reply.failure else 0
-        if self._failures >= _MOST_FAILURES[self._has_replied] and not self._stopped.is_set():
+        is_trouble = reply.failure.startswith(_GAVE_UP if self.has_answered else "")
+        self._failures = self._failures + 1 if reply.failure and is_trouble else 0
+        if self._failures >= _MOST_FAILURES[self.has_answered] and not self._stopped.is_set():
             raise self._stop(
                 f"failed {self._failures} requests in a row, the last with {reply.failure}"
             )
@@ -100,8 +103,8 @@ class Endpoint(Chat):
             except openai.APIStatusError as error:
                 cause = f"HTTP {error.status_code}: {self._hidden(error.response.text)[:200]}"
                 if not self._may_retry(error, cause, request):
-                    break
-        return Reply(failure=cause)
+                    return Reply(failure=cause)
+        return Reply(failure=_GAVE_UP + cause)
 
     def _completed(self, messages: list[Any], most_tokens: int) -> Reply:
         options: dict[str, Any] = {self._limit_name: most_tokens, "temperature": 0}
@@ -124,7 +127,7 @@ class Endpoint(Chat):
         if status in (401, 403):  # its text may quote a part of the key
             state = "was refused" if self._key else "is not set"
             raise self._stop(f"answered HTTP {status}: the key in {self._variable} {state}")
-        if request.audio and _NO_AUDIO.match(text) and not self._has_replied:
+        if request.audio and _NO_AUDIO.match(text) and not self.has_answered:
             raise self._stop(f"takes no audio ({cause}). For a text model, use cascade:MODEL@URL")
         if status in (402, 404) or "insufficient_quota" in text:
             raise self._stop(f"answered {cause}. Check the model's name, the URL and the account")

@@ -17,7 +17,7 @@ from tonebench.corpora.download import RAW, download_lists
 from tonebench.corpora.files import audio_files, find_table
 from tonebench.corpora.folds import deal
 from tonebench.corpora.hub import fetch_files
-from tonebench.corpora.locate import CorpusSource, load_corpus
+from tonebench.corpora.locate import CorpusSource, load_corpus, own_table_in
 from tonebench.corpora.own_table import Reading
 from tonebench.corpora.places import find_named, searched
 from tonebench.corpora.sampling import balanced
@@ -99,7 +99,7 @@ def _native_folder(corpus: CorpusSource) -> Path | None:
         own = Path(corpus) if Path(corpus).is_dir() else RAW / native.NAME
         return (find_named(corpus) or own) if entry.name == native.NAME else None
     folder = Path(os.path.expanduser(corpus))  # noqa: PTH111 - never raises
-    if not os.path.isdir(folder) or any(folder.glob("clips.*")):  # noqa: PTH112 - never raises
+    if not os.path.isdir(folder) or own_table_in(folder):  # noqa: PTH112 - never raises
         return None
     entry = published.recognise(folder, audio_files(folder))
     return folder if entry and entry.name == native.NAME else None
