@@ -79,7 +79,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(
     models, clips, tmp_path, monkeypatch
 ):
     clips.to_csv(table := tmp_path / "clips.csv")
-    name = f"finetune:{models['wav2vec2']}{QUICK}+epochs=3"
+    name = f"finetune:{models['wav2vec2']}{QUICK}+epochs=3+anneal+head-rate=1e-2"
     monkeypatch.setenv("TONEBENCH_CACHE", str(tmp_path / "unbroken"))
     unbroken = weights(tonebench.train(table, name, tmp_path / "a"))
     script = f"""
@@ -121,6 +121,17 @@ def test_accumulating_a_batch_gives_its_gradient(models, clips, tmp_path, monkey
     assert parts[1].answers(parts[2])["p_sad"].to_numpy() == pytest.approx(
         whole[1].answers(whole[2])["p_sad"].to_numpy(), abs=1e-4
     )
+
+
+def test_annealing_raises_and_lowers_both_rates(models, clips, monkeypatch):
+    rates = []
+    monkeypatch.setattr(
+        torch.optim.AdamW, "step", lambda self: rates.append([g["lr"] for g in self.param_groups])
+    )
+    fitted(f"finetune:{models['whisper']}+rate=1+head-rate=5+anneal+epochs=1+batch=1", clips)
+    body, head = np.array(rates).T
+    assert (body[0], body.argmax(), body[-1]) == pytest.approx((0.25, 2, 0.025 / 0.9))
+    assert head == pytest.approx(5 * body)
 
 
 def test_frozen_layers_stay_as_they_were(models, clips, tmp_path):

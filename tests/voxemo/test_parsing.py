@@ -40,6 +40,7 @@ CLASSES = ["angry", "fearful", "happy", "neutral", "sad", "surprised", "pleasant
         ("**Sadness.**", "sad"),
         ("The speaker sounds ANGRY.", "angry"),
         ("Anger", "angry"),
+        ("\x1b[32msad\x1b[0m", "sad"),
         ("afraid", "fearful"),
         ("pleasant_surprise", "pleasant surprise"),
         ("surprise", "surprised"),

@@ -22,6 +22,7 @@ from tonebench.progress import Bar, say
 from tonebench.wording import listing
 
 CHECKPOINT_SECONDS = 60
+_WARM_UP = 0.1  # of all steps
 
 Weights = dict[str, torch.Tensor]
 
@@ -34,10 +35,14 @@ class Schedule:
     decay: float
     batch: int
     accumulate: int  # the fewest passes in which a batch's gradient is added up
+    anneal: bool  # raise the rate from zero over the first steps, and lower it to zero at the end
+    head_rate: float | None  # for the module's `head`, which starts from random weights
 
 
 def schedule_of(settings: Mapping[str, Any]) -> Schedule:
-    return Schedule(**{setting.name: settings[setting.name] for setting in fields(Schedule)})
+    names = (setting.name for setting in fields(Schedule))
+    values: dict[str, Any] = {name: settings.get(name.replace("_", "-")) for name in names}
+    return Schedule(**values)
 
 
 class Task(Protocol):
@@ -75,8 +80,13 @@ class Trainer:
     ) -> None:
         self._task, self._schedule, self._hardware = task, schedule, hardware
         self._seed, self._title = seed, title
-        trained = [weights for weights in task.module.parameters() if weights.requires_grad]
-        self._optimiser = torch.optim.AdamW(trained, schedule.rate, weight_decay=schedule.decay)
+        groups: dict[float, list[torch.Tensor]] = {}
+        for name, weights in task.module.named_parameters():
+            if weights.requires_grad:
+                own_rate = schedule.head_rate if name.startswith("head.") else None
+                groups.setdefault(own_rate or schedule.rate, []).append(weights)
+        self._rates, parts = list(groups), [{"params": own} for own in groups.values()]
+        self._optimiser = torch.optim.AdamW(parts, weight_decay=schedule.decay)
         self._scaler = torch.GradScaler(hardware.kind, enabled=hardware.precision == "float16")
         self._progress, self._best = Progress(), Weights()
 
@@ -108,11 +118,17 @@ class Trainer:
             task.module.train()
             for batch in Bar(batches[progress.step :], desc=title, delay=1):
                 torch.manual_seed(int(hash_of([self._seed, done, progress.step])[:8], 16))
+                self._set_rates((done + (progress.step + 0.5) / len(batches)) / schedule.epochs)
                 self._step(batch)
                 progress.step += 1
                 yield False
             self._end_epoch()
             yield True
+
+    def _set_rates(self, elapsed: float) -> None:
+        share = min(elapsed / _WARM_UP, (1 - elapsed) / (1 - _WARM_UP))
+        for group, rate in zip(self._optimiser.param_groups, self._rates, strict=True):
+            group["lr"] = rate * (share if self._schedule.anneal else 1)
 
     def _step(self, batch: list[int]) -> None:
         task, progress = self._task, self._progress

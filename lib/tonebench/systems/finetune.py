@@ -134,9 +134,11 @@ class FineTune(System):
     def _method(self) -> str:
         given = self.settings
         frozen = f", with its front end and {count(given['freeze'] or 0, 'layer')} frozen"
+        rate = f"rate {given['rate']:g}" + ", warmed up and annealed" * given["anneal"]
+        rate += f", {given['head-rate']:g} for the head" if given["head-rate"] else ""
         return (
             f"{self._title}{frozen * (given['freeze'] is not None)}, fine-tuned under a two-layer "
-            f"head on the mean of its last layer (AdamW, rate {given['rate']:g}, weight decay "
+            f"head on the mean of its last layer (AdamW, {rate}, weight decay "
             f"{given['decay']:g}, batches of {given['batch']}, the best of up to "
             f"{count(given['epochs'], 'epoch')} by validation accuracy, "
             f"patience {given['patience']})"

@@ -9,6 +9,7 @@ from tonebench.labels import label_key
 MAX_VALUE_CHARACTERS = 1000
 
 _FIELD = re.compile(r"final\\?[ _-]?label[*_`\"' ]{0,6}[:=]", re.IGNORECASE)
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _EXPLANATION = re.compile(r"[(]|[.!](?=\s)|\s[-–—]\s|\b(?:because|since|based on)\b")
 _TOKEN = re.compile(r"[^\W_]+(?:'t)?|[,;:.!?(/|&+]")
 _NEGATIONS = {"not", "no", "never", "neither", "nor", "non", "than", "instead", "without", "hardly"}
@@ -36,6 +37,7 @@ def parse_label(reply: str, classes: Sequence[str], cut_off: bool = False) -> st
     ['angry', None]
     """
     text = unicodedata.normalize("NFKC", reply).casefold().replace("\u2019", "'")
+    text = _COLOUR_CODE.sub("", text)
     if fields := list(_FIELD.finditer(text)):
         lines = text[fields[-1].end() :].splitlines(keepends=True)
         value = next((line for line in lines if re.search(r"[^\W_]", line)), "")

@@ -9,6 +9,7 @@ from typing import Any
 
 from tonebench.cache import hash_of
 from tonebench.errors import InputError
+from tonebench.labels import folded
 from tonebench.tables.documents import read_document
 from tonebench.wording import listing, suggestion
 
@@ -56,7 +57,7 @@ BUILT_IN = {"direct": _built_in("direct", "")} | {
 
 def prompt_key(name: str) -> str:
     """Equal for TA, T+A and prompt:ta."""
-    return re.sub(r"^prompt:|[+\s]", "", name.casefold())
+    return re.sub(r"^prompt:|[+\s]", "", folded(name))
 
 
 def read_prompts(names: str | Sequence[str], templates: Any = None) -> list[Prompt]:

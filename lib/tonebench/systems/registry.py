@@ -92,7 +92,7 @@ KINDS = {
     "finetune": Kind(
         "finetune:MODEL",
         "one of those encoders, trained under a small head; its options are "
-        + ", ".join(f"+{name}=" for name in FINETUNE),
+        + ", ".join(f"+{name}" for name in FINETUNE),
         _finetune,
         tuple(FINETUNE),
     ),
@@ -136,7 +136,7 @@ KINDS = {
         (*_PROMPTED, *LOCAL, "likelihood", "base"),
     ),
 }
-_SWITCHES = ("padded", "remote-code", "likelihood", "lora", "projector", "words")
+_SWITCHES = ("anneal", "padded", "remote-code", "likelihood", "lora", "projector", "words")
 
 
 def open_systems(specifications: Systems) -> list[System]:

@@ -142,7 +142,10 @@ def by_class(targets: list[Target]) -> Panel:
     answer = f"On {first.title}, " + (
         f"recall falls for {falls}." if clear else "no class's fall in recall is significant."
     )
-    items: list[Item] = [f"Both sides are a choice among the shared classes. {BOLD}"]
+    items: list[Item] = [
+        "Both sides are a choice among the shared classes. Recall also rises for a class that the "
+        f"system answers too often. {BOLD}"
+    ]
     for target in targets:
         sides = {"Held out": target.at_home, target.title: target.away}
         series = {
