@@ -21,6 +21,7 @@ dependencies:
   - openpyxl>=3.1
   - pandas>=3,<4
   - papermill>=2.6
+  - pillow>=10
   - platformdirs>=4
   - pooch>=1.8
   - pyarrow>=17
@@ -28,6 +29,7 @@ dependencies:
   - pytorch>=2.10
   - pyyaml>=6
   - pyzmq>=25
+  - rapidfuzz>=3
   - requests>=2.31
   - safetensors>=0.4
   - scikit-learn>=1.7
@@ -38,4 +40,5 @@ dependencies:
   - transformers>=5.9,<6
   - pip
   - pip:
+      - opencc>=1.1  # its Python binding is not on conda-forge
       - -e .

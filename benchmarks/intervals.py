@@ -20,9 +20,9 @@ from sklearn import metrics
 from threadpoolctl import threadpool_limits
 
 from tonebench.corpora.folds import deal
+from tonebench.keys import HEADLINE
 from tonebench.metrics.comparison import compare_predictions
 from tonebench.metrics.scoring import score_predictions
-from tonebench.records import HEADLINE
 from tonebench.systems.ridge import TunedRidge
 
 CLASSES = np.array(["angry", "happy", "neutral", "sad"])

@@ -4,6 +4,7 @@ Each voice says each sentence in four styles. A voice has habits of its own, and
 strength and some chance variation, so the styles overlap as acted ones do.
 
 `demo-phone` is a second corpus: other voices and words, in the telephone band, and without sad.
+`dialogues` holds eight questions, and the spoken replies of two simulated assistants.
 
 The votes, the prediction files and the log are simulated: each comes from a noisy view of the
 settings of a delivery, and no listener or model has heard it.
@@ -60,6 +61,17 @@ STYLES = {
     "angry": np.array([5.0, 18.0, 32.0, 7.0, 0.65]),
 }
 VARIATION = np.array([5.0, 9.0, 9.0, 1.8, 0.13])
+PITCHES = {"low": -25, "normal": 0, "high": 25}
+EXCHANGES = (
+    ("What is the capital of France?", "The capital of France is Paris.", "neutral", "normal"),
+    ("I passed my driving test!", "That is wonderful news, well done.", "happy", "high"),
+    ("My old dog died last night.", "I am so sorry for your loss.", "sad", "low"),
+    ("Someone stole my bicycle again.", "That is not fair, call the police.", "angry", "normal"),
+    ("How many days are in a week?", "There are seven days in a week.", "neutral", "normal"),
+    ("We are having a baby!", "I am so happy for you both.", "happy", "high"),
+    ("I did not get the job.", "That is hard, and I am sorry.", "sad", "low"),
+    ("The shop charged me twice.", "They must give your money back.", "angry", "normal"),
+)
 LISTENERS = 7
 LOG_WEEKS, CHANGED_FROM_WEEK, CALLS_A_DAY = 10, 8, 8
 SIMULATED = {  # the styles that it knows, its noise, and whether it gives probabilities
@@ -166,6 +178,33 @@ def write_corpus(
     return deliveries
 
 
+def write_dialogues(folder: Path) -> None:
+    """One simulated assistant speaks as it means to. The other mishears, and speaks flatly."""
+    (folder / "audio").mkdir(parents=True, exist_ok=True)
+    references = [["id", "question", "text", "emotion", "pitch", "language", "synthetic"]]
+    replies = [
+        ["id", "system", "heard", "text", "text_from_text", "emotion", "pitch", "voice", "audio"]
+    ]
+    for number, (question, answer, emotion, pitch) in enumerate(EXCHANGES):
+        references.append(
+            [item := f"q{number + 1}", question, answer, emotion, pitch, "English", "true"]
+        )
+        for system, is_careful in (("simulated-careful", True), ("simulated-hasty", False)):
+            heard, text = EXCHANGES[number if is_careful or number % 3 else number - 1][:2]
+            delivery = NEUTRAL + is_careful * STYLES[emotion]
+            delivery[0] = NEUTRAL[0] + is_careful * PITCHES[pitch]
+            path, samples = (
+                f"audio/{system}-{item}.opus",
+                speak("en-us", text, delivery, random_for(item)),
+            )
+            soundfile.write(
+                folder / path, samples, RATE, "OPUS", format="OGG", compression_level=0.93
+            )
+            replies.append([item, system, heard, text, answer, emotion, pitch, "en-us", path])
+    write_table(folder / "demo-dialogues.csv", references)
+    write_table(folder / "replies.csv", replies)
+
+
 def generate(folder: Path) -> None:
     deliveries = write_corpus(folder, VOICES, list(STYLES), SENTENCES, RATE)
     for name in SIMULATED:
@@ -173,6 +212,7 @@ def generate(folder: Path) -> None:
     on_the_phone = [style for style in STYLES if style != "sad"]
     write_corpus(folder / "demo-phone", PHONE_VOICES, on_the_phone, PHONE_SENTENCES, 8000)
     write_table(folder / "simulated-log.csv", simulated_log())
+    write_dialogues(folder / "dialogues")
 
 
 if __name__ == "__main__":

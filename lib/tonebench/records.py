@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 
 from tonebench.errors import InputError
+from tonebench.keys import METRICS
 from tonebench.tables import name_key
 from tonebench.wording import first_line, listing, suggestion
 
 FORMAT = 1
-RESULTS, PREDICTIONS = "results.json", "predictions.csv"
+RESULTS, PREDICTIONS, MEASURES = "results.json", "predictions.csv", "measures.csv"
 
 KEY = ("system", "corpus", "trained_on", "condition", "slice", "class", "metric")
 SCORE_COLUMNS = (*KEY, "value", "low", "high", "n", "groups", "grouped_by", "exposure")
@@ -39,69 +40,6 @@ class Finding:
     corpus: str
     message: str
     clips: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Metric:
-    title: str
-    unit: str = "fraction"
-    higher_is_better: bool = True
-
-
-METRICS = {
-    "uar": Metric("UAR"),
-    "accuracy": Metric("Accuracy"),
-    "macro_f1": Metric("Macro-F1"),
-    "weighted_f1": Metric("Weighted F1"),
-    "micro_f1": Metric("Micro-F1"),
-    "coverage": Metric("Coverage"),
-    "recall": Metric("Recall"),
-    "precision": Metric("Precision"),
-    "f1": Metric("F1"),
-    "ece": Metric("ECE", higher_is_better=False),
-    "ece_if_calibrated": Metric("ECE if calibrated", higher_is_better=False),
-    "brier": Metric("Brier score", unit="squared error", higher_is_better=False),
-    "log_loss": Metric("Log loss", unit="nats", higher_is_better=False),
-    "average_precision": Metric("Average precision"),
-    "label_ranking_loss": Metric("Label-ranking loss", higher_is_better=False),
-    "kl_divergence": Metric("KL divergence", unit="nats", higher_is_better=False),
-    "kl_floored": Metric("Clips at the KL floor", higher_is_better=False),
-    "js_divergence": Metric("JS divergence", unit="bits", higher_is_better=False),
-    "total_variation": Metric("Total variation", higher_is_better=False),
-    "cosine": Metric("Cosine", unit="similarity"),
-    "mse": Metric("MSE", unit="squared error", higher_is_better=False),
-    "kl": Metric("KL", unit="nats", higher_is_better=False),
-    "js": Metric("JS", unit="bits", higher_is_better=False),
-    "parse_failure": Metric("Parse failures", higher_is_better=False),
-    "tied": Metric("Tied", higher_is_better=False),
-    "uar_spread": Metric("Spread of UAR", higher_is_better=False),
-    "macro_f1_spread": Metric("Spread of macro-F1", higher_is_better=False),
-    "mean_confidence": Metric("Confidence"),
-    "changed_predictions": Metric("Answers changed", higher_is_better=False),
-    "krippendorff_alpha": Metric("Krippendorff's alpha", unit="agreement"),
-    "expected_cost": Metric("Cost per clip", unit="cost", higher_is_better=False),
-    "miss_rate": Metric("Missed", higher_is_better=False),
-    "false_alarm_rate": Metric("False alarms", higher_is_better=False),
-    "share_kept": Metric("Kept"),
-    "selective_risk": Metric("Errors among the kept", higher_is_better=False),
-    "drift": Metric("Drift", higher_is_better=False),
-    "oruk_accuracy": Metric("oruk-bench accuracy"),
-    "oruk_macro_f1": Metric("oruk-bench macro-F1"),
-    "oruk_weighted_f1": Metric("oruk-bench weighted F1"),
-}
-# Shown first, and compared between systems. The first of each is the one that ranks by default.
-HEADLINE = ("uar", "accuracy", "macro_f1")
-MULTILABEL_HEADLINE = ("macro_f1", "micro_f1")
-KNOWN_CLASSES = "classes:known"  # the slice of clips whose class a system can answer
-# Names in the keys of a ladder's scores. docs/ladder.md says what each marks.
-SHARED_CLASSES, DOMAIN_CLASSES, SAMPLED = "classes:shared", "classes:domain", "speakers:sampled"
-RANDOM_SPLIT, AGAINST_LISTENERS, LOGGED = "split:random", "target:listeners", "logged"
-THRESHOLD, TEMPERATURE = "decision:threshold", "calibration:temperature"
-LISTENER, MAJORITY, NOTHING = "(one listener)", "(majority class)", "(doing nothing)"
-# And in those of DeepDialogue's protocol.
-VALIDATION, NATURAL, NORMAL = "split:validation", "balance:natural", "intensity:normal"
-# And in VoxEmo's.
-PROMPT, UNIFORM, PRIOR, LISTENERS = "prompt:", "(uniform)", "(prior)", "(listeners)"
 
 
 @dataclass(frozen=True)
@@ -134,6 +72,18 @@ def finding_table(findings: Iterable[Finding]) -> pd.DataFrame:
 
 def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+
+
+def worst_measures(measures: pd.DataFrame, each: int = 4) -> pd.DataFrame:
+    """Each system's lowest scores from the judge, at the last stage that it has."""
+    if "question" not in measures:
+        return measures[:0]
+    judged = measures[measures["metric"].str.startswith("judge_")]
+    judged = judged[judged["metric"] == judged.groupby("system")["metric"].transform("last")]
+    judged = judged[(judged["status"] == "ok") & (judged["value"] < 10)].sort_values(
+        "value", kind="stable"
+    )
+    return judged.groupby("system").head(each).sort_values("system", kind="stable")
 
 
 def read_exposure(text: str, source: str) -> str:
@@ -195,7 +145,9 @@ class Record:
     comparisons: pd.DataFrame = field(default_factory=comparison_table)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # aggregates behind the figures
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    measures: pd.DataFrame = field(default_factory=pd.DataFrame)  # one metric of one reply a row
     mistakes: list[Mistake] = field(default_factory=list)
+    sounds: dict[tuple[str, str], bytes] = field(default_factory=dict)  # MP3, by system and id
 
     @property
     def aggregates_only(self) -> bool:

@@ -47,6 +47,11 @@ class Result:
         return self._record.predictions.copy()
 
     @property
+    def measures(self) -> pd.DataFrame:
+        """A row for each metric of each reply. It is empty for runs that grade no replies."""
+        return self._record.measures.copy()
+
+    @property
     def folder(self) -> Path | None:
         """Where it was last saved."""
         return self._folder

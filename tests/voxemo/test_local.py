@@ -163,7 +163,7 @@ def test_whisper_hears_the_last_second_of_a_long_clip_and_invents_nothing_for_si
     ("system", "cause"),
     [
         ("llm:{text}", "use cascade:"),
-        ("cascade:{speech}", "use llm:"),
+        ("cascade:{speech}", "is llm:"),
         ("llm:{speech}+epochs=2", r"only with \+lora"),
         ("llm:{speech}+prompt=diret", "Did you mean 'direct'"),
         ("cascade:{text}+asr={text}", "need Whisper"),

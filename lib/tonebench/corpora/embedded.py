@@ -22,15 +22,18 @@ _ROWS_AT_A_TIME = 32
 
 def audio_column(path: Path) -> str | None:
     """The column of bytes, or of Hugging Face's {bytes, path}, if this is such a file."""
-    schema = parquet_schema(path)
-    for column in schema or ():
-        is_struct = pa.types.is_struct(column.type) and column.type.get_field_index("bytes") >= 0
-        is_bytes = pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type)
-        if (is_struct or is_bytes) and re.search(
-            "audio|wav|speech|flac", column.name, re.IGNORECASE
-        ):
-            return column.name
-    return None
+    names = (column.name for column in parquet_schema(path) or ())
+    sounds = (name for name in names if re.search("audio|wav|speech|flac", name, re.IGNORECASE))
+    return next((name for name in sounds if has_bytes(path, name)), None)
+
+
+def has_bytes(path: Path, name: str) -> bool:
+    return any(
+        pa.types.is_binary(kind)
+        or pa.types.is_large_binary(kind)
+        or (pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
+        for kind in (column.type for column in parquet_schema(path) or () if column.name == name)
+    )
 
 
 def with_embedded(table: Table, path: Path, column: str, extract: bool) -> Table:
@@ -50,7 +53,7 @@ def with_embedded(table: Table, path: Path, column: str, extract: bool) -> Table
         is_named = written is not None and written.is_unique and written.ne("").all()
         rows["id"] = written if is_named else numbered
     if extract:
-        files = list(_extracted(path, column))
+        files = list(extracted(path, column))
         rows["path"] = pd.Series(files, range(1, len(files) + 1), dtype="str")
     return replace(table, rows=rows, headers=table.headers | {"id": "id"})
 
@@ -74,7 +77,7 @@ def _class_names(path: Path, column: str) -> dict[str, str]:
         return {}
 
 
-def _extracted(path: Path, column: str) -> Iterator[str]:
+def extracted(path: Path, column: str) -> Iterator[str]:
     from pyarrow import parquet
 
     folder = cache_folder().absolute() / "embedded"
@@ -93,5 +96,5 @@ def _extracted(path: Path, column: str) -> Iterator[str]:
                 yield str(target)
     except (pa.ArrowException, OSError) as error:
         raise InputError(
-            f"Cannot copy the audio of {path} to {folder}: {first_line(error)}."
+            f"Cannot copy the {column} of {path} to {folder}: {first_line(error)}."
         ) from error

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from tonebench.errors import InputError
+from tonebench.keys import HEADLINE, MULTILABEL_HEADLINE
 from tonebench.metrics import classification, uncertainty
 from tonebench.metrics.outcomes import Outcomes, classes_of, key_of
 from tonebench.metrics.uncertainty import Statistic
-from tonebench.records import HEADLINE, MULTILABEL_HEADLINE, comparison_table
+from tonebench.records import comparison_table
 
 Row = dict[str, Any]  # of the table of comparisons
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tonebench.keys import HEADLINE, MULTILABEL_HEADLINE
 from tonebench.metrics import calibration, multilabel, uncertainty
 from tonebench.metrics.outcomes import Figure, Outcomes, classes_of, key_of, probability_columns
 from tonebench.metrics.uncertainty import Interval
-from tonebench.records import HEADLINE, MULTILABEL_HEADLINE, score_table
+from tonebench.records import score_table
 from tonebench.tables import positions
 
 Figures = Callable[[Outcomes], Iterator[Figure]]

@@ -106,7 +106,9 @@ def rate_variance(hits: np.ndarray, clips: np.ndarray) -> np.ndarray:
     return rate * (1 - rate) / (clips + 2)
 
 
-def paired_test(estimate: Estimate, clip_error: float, comparisons: int) -> Difference:
+def paired_test(
+    estimate: Estimate, clip_error: float, comparisons: int, most: float = 1
+) -> Difference:
     """Test a difference of rates, with Bonferroni's correction of both interval and p.
 
     `clip_error` is the difference's standard error if clips were independent, as in McNemar's
@@ -121,7 +123,9 @@ def paired_test(estimate: Estimate, clip_error: float, comparisons: int) -> Diff
         over_groups = 2 * special.stdtr(estimate.freedom, -np.abs(difference) / estimate.error)
         over_clips = 2 * special.ndtr(-np.abs(difference) / np.float64(clip_error))
     p = 1.0 if difference == 0 else min(1.0, comparisons * float(max(over_groups, over_clips)))
-    return Difference(difference, max(difference - margin, -1), min(difference + margin, 1), p)
+    return Difference(
+        difference, max(difference - margin, -most), min(difference + margin, most), p
+    )
 
 
 def detectable_gap(margin: float, groups: int, comparisons: int) -> float:

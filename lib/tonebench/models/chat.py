@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tonebench.cache import Cache, hash_of
+from tonebench.cache import Cache, hash_file, hash_of
 from tonebench.progress import Bar, say
 from tonebench.wording import count
 
@@ -23,10 +24,22 @@ class Request:
     audio_hash: str | None = None
     audio: Callable[[], np.ndarray] | None = field(default=None, compare=False)
     choices: tuple[str, ...] = ()
+    image: str = ""  # a path
+    repeat: int = 0  # to ask the same thing afresh
 
     @cached_property
     def key(self) -> str:
-        return hash_of([self.text, self.most_tokens, self.audio_hash, self.choices])
+        more = [hash_file(Path(self.image))] if self.image else []
+        return hash_of(
+            [
+                self.text,
+                self.most_tokens,
+                self.audio_hash,
+                self.choices,
+                *more,
+                *[self.repeat] * bool(self.repeat),
+            ]
+        )
 
 
 class Reply(NamedTuple):

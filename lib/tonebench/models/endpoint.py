@@ -10,12 +10,14 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
 import openai
 import soundfile
+from PIL import Image
 
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
@@ -181,9 +183,22 @@ def _checked(url: str) -> str:
 
 
 def _content(request: Request) -> Any:
-    if request.audio is None:
-        return request.text
-    wav = io.BytesIO()
-    soundfile.write(wav, np.clip(request.audio(), -1, 1), SAMPLE_RATE, "PCM_16", format="WAV")
-    sound = {"data": base64.b64encode(wav.getvalue()).decode(), "format": "wav"}
-    return [{"type": "input_audio", "input_audio": sound}, {"type": "text", "text": request.text}]
+    parts: list[dict[str, Any]] = []
+    if request.image:
+        parts.append({"type": "image_url", "image_url": {"url": _image_url(request.image)}})
+    if request.audio:
+        wav = io.BytesIO()
+        soundfile.write(wav, np.clip(request.audio(), -1, 1), SAMPLE_RATE, "PCM_16", format="WAV")
+        sound = {"data": base64.b64encode(wav.getvalue()).decode(), "format": "wav"}
+        parts.append({"type": "input_audio", "input_audio": sound})
+    return [*parts, {"type": "text", "text": request.text}] if parts else request.text
+
+
+def _image_url(path: str) -> str:
+    """Only an image is ever sent, whatever file a table names."""
+    try:
+        with Image.open(path) as image:
+            kind = image.get_format_mimetype()
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} is not a readable image.") from error
+    return f"data:{kind};base64,{base64.b64encode(Path(path).read_bytes()).decode()}"

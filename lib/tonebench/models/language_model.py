@@ -47,7 +47,7 @@ class LanguageModel:
             advice = (
                 f"llm: runs {listing(SPEECH_FAMILIES)}. For a text model, use cascade:{model}"
                 if hears
-                else f"It hears audio itself, so use llm:{model}"
+                else f"This needs a text model. A recogniser that hears audio is llm:{model}"
             )
             raise InputError(f"{model} is a model of type {self.family!r}. {advice}.")
         self._kind = SPEECH_FAMILIES.get(self.family, _Family("AutoModelForCausalLM"))

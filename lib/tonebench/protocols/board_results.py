@@ -8,11 +8,11 @@ import pandas as pd
 from tonebench.answers.board import Board, Entrant
 from tonebench.corpora.corpus import votes_of
 from tonebench.corpora.facts import class_table, facts_of, slices_of
+from tonebench.keys import KNOWN_CLASSES
 from tonebench.metrics import oruk, soft
 from tonebench.metrics.breakdowns import breakdowns
 from tonebench.metrics.outcomes import retrained_folds
 from tonebench.metrics.scoring import overall, score_predictions, tabulate
-from tonebench.records import KNOWN_CLASSES
 
 
 def labelled(board: Board, ranked_only: bool = False) -> pd.DataFrame:

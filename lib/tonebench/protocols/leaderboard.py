@@ -19,11 +19,12 @@ from tonebench.corpora.legend import read_legend
 from tonebench.corpora.locate import load_corpus
 from tonebench.corpora.schemes import SchemeSource, apply_scheme, open_scheme
 from tonebench.errors import InputError
+from tonebench.keys import HEADLINE, MULTILABEL_HEADLINE
 from tonebench.metrics.comparison import compare_predictions, rank_systems
 from tonebench.metrics.outcomes import scored_classes
 from tonebench.protocols import board_results, holdout
 from tonebench.protocols.provenance import software, stored_parameters
-from tonebench.records import HEADLINE, MULTILABEL_HEADLINE, Finding, Record
+from tonebench.records import Finding, Record
 from tonebench.tables.documents import Pairs
 from tonebench.wording import listing
 

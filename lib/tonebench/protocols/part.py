@@ -19,14 +19,17 @@ class Part:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     provenance: dict[str, Any] = field(default_factory=dict)
+    measures: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
         return f"<{len(self.scores):,} scores and {len(self.comparisons):,} comparisons>"
 
     def table(self, *metrics: str) -> pd.DataFrame:
         """These metrics side by side, under the parts of the key that vary."""
-        rows = self.scores[self.scores["metric"].isin(metrics)].fillna({"trained_on": ""})
-        rows = rows.fillna({"class": ""})
+        rows = self.scores[self.scores["metric"].isin(metrics)]
+        rows = rows.astype(dict.fromkeys(("trained_on", "class"), "str")).fillna(
+            {"trained_on": "", "class": ""}
+        )
         fields = ("corpus", "trained_on", "condition", "slice", "class")
         key = ["system", *(name for name in fields if rows[name].nunique() > 1)]
         return rows.pivot_table("value", key, "metric", sort=False).round(2)
@@ -49,6 +52,7 @@ def joined(parts: Iterable[Part]) -> Part:
         },
         list(dict.fromkeys(finding for part in parts for finding in part.findings)),
         {name: facts for part in parts for name, facts in part.provenance.items()},
+        pd.concat(filled(part.measures for part in parts) or [pd.DataFrame()], ignore_index=True),
     )
 
 
@@ -63,4 +67,5 @@ def record_of(benchmark: str, parts: Iterable[Part], parameters: Mapping[str, An
         comparisons=whole.comparisons,
         tables=whole.tables,
         predictions=whole.predictions,
+        measures=whole.measures,
     )

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tonebench.records import METRICS
+from tonebench.keys import METRICS
 from tonebench.report.view import View
 from tonebench.wording import printable
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tonebench.folders import FolderKind
 from tonebench.records import (
+    MEASURES,
     PREDICTIONS,
     RESULTS,
     Record,
@@ -24,6 +25,7 @@ _OWN_FILES = (
     RESULTS,
     NOTEBOOK,
     PREDICTIONS,
+    MEASURES,
     "scores.csv",
     "comparisons.csv",
     "findings.csv",
@@ -40,13 +42,18 @@ def table_files(record: Record) -> dict[str, bytes]:
         ),
         "findings.csv": findings.assign(clips=findings["clips"].map(json.dumps)),
     }
-    if len(record.predictions) and not record.aggregates_only:
-        tables[PREDICTIONS] = record.predictions
+    for name, rows in ((PREDICTIONS, record.predictions), (MEASURES, record.measures)):
+        if len(rows) and not record.aggregates_only:
+            tables[name] = rows
     return {RESULTS: record.to_json().encode()} | {name: to_csv(t) for name, t in tables.items()}
 
 
 def read_run(folder: Path) -> Record:
     record = read_record(folder)
+    if (folder / MEASURES).is_file():
+        with opening(folder):
+            measures = read_own_csv(folder / MEASURES, ("value", "weight").__contains__)
+        record = replace(record, measures=measures)
     if not (folder / PREDICTIONS).is_file():
         return record
     with opening(folder):

@@ -1,10 +1,10 @@
 """What a benchmark's report is made of. All of it is plain text, which whoever shows it escapes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tonebench.records import HEADLINE
+from tonebench.keys import HEADLINE
 from tonebench.report.lookup import gap_span, signed
 from tonebench.report.view import View, number, span
 
@@ -35,10 +35,16 @@ class Picture(NamedTuple):
     caption: str = ""
 
 
+class Quote(NamedTuple):
+    title: str
+    lines: Mapping[str, str]
+    mp3: bytes = b""
+
+
 class Columns(NamedTuple):
     """Side by side, where the page is wide enough."""
 
-    items: Sequence[Grid | Picture]
+    items: Sequence[Grid | Picture | Quote]
 
 
 class Heading(NamedTuple):

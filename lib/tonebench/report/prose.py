@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tonebench.records import METRICS
+from tonebench.keys import METRICS
 from tonebench.report.view import View, percent, span
 from tonebench.wording import count, listing
 

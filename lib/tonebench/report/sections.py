@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tonebench.keys import KNOWN_CLASSES
 from tonebench.metrics.oruk import ORUK_METRICS
 from tonebench.metrics.soft import KL_FLOOR, SOFT_METRICS
-from tonebench.records import KNOWN_CLASSES
 from tonebench.report.view import Reference, View
 
 _SOFT_REFERENCES = {

@@ -10,7 +10,7 @@ from tonebench.cache import write_whole
 from tonebench.corpora.files import is_clutter
 from tonebench.errors import InputError
 from tonebench.progress import say
-from tonebench.records import PREDICTIONS, RESULTS, opening, read_record
+from tonebench.records import MEASURES, PREDICTIONS, RESULTS, opening, read_record
 from tonebench.report import page
 from tonebench.report.folder import REPORT
 from tonebench.report.layout import Outcome
@@ -81,5 +81,5 @@ def _listed(root: Path, below: Path, files: list[str]) -> Listed:
             created=str(record.provenance.get("created", "")),
             outcomes=layout.outcomes() if layout else [],
             links={name: "./" + quote(os.fsencode((below / name).as_posix())) for name in shown},
-            has_rows=PREDICTIONS in files,
+            has_rows=PREDICTIONS in files or MEASURES in files,
         )

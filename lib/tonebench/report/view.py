@@ -8,15 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tonebench.keys import HEADLINE, KNOWN_CLASSES, METRICS, MULTILABEL_HEADLINE
 from tonebench.metrics import classification
-from tonebench.records import (
-    HEADLINE,
-    KNOWN_CLASSES,
-    METRICS,
-    MULTILABEL_HEADLINE,
-    Finding,
-    Record,
-)
+from tonebench.records import Finding, Record
 
 
 def percent(fraction: float, sign: str = "") -> str:
@@ -30,13 +24,18 @@ def percent(fraction: float, sign: str = "") -> str:
 def number(value: float, metric: str, sign: str = "", unit: bool = False) -> str:
     if METRICS[metric].unit == "fraction":
         return percent(value, sign) + "%" * unit
-    return f"{value:{sign}.3f}".replace("-", "−")
+    return (
+        f"{value:{sign}.{2 if METRICS[metric].unit in ('score', 'correlation') else 3}f}".replace(
+            "-", "−"
+        )
+    )
 
 
 def span(score: Any) -> str:
     if math.isnan(score.low):
         return "no interval"
-    return f"{number(score.low, score.metric)}–{number(score.high, score.metric)}"
+    ends = (number(end, score.metric) for end in (score.low, score.high))
+    return (" to " if score.low < 0 else "–").join(ends)
 
 
 def heading(metric: str) -> str:

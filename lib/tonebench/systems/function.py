@@ -85,7 +85,7 @@ class Function(Fixed):
         try:
             said = self._function(samples)
         except (Exception, SystemExit) as error:  # it is the user's code, and may raise anything
-            return Failure(_described(error))
+            return Failure(described_error(error))
         return as_reply(said, f"{self.name}, on {clip.id},")
 
 
@@ -118,7 +118,7 @@ def as_reply(said: Any, who: str) -> Reply:
     return scores if any(scores.values()) else None
 
 
-def import_function(address: str) -> Callable[[np.ndarray], Any]:
+def import_function(address: str) -> Callable[..., Any]:
     """From an installed module, or one in the current folder."""
     module_name, _, attribute = address.rpartition(".")
     if not all(part.isidentifier() for part in [*module_name.split("."), attribute]):
@@ -133,7 +133,9 @@ def import_function(address: str) -> Callable[[np.ndarray], Any]:
             f"{module_name}.".startswith(f"{error.name}.")
         )
         advice = " It must be installed, or be in the current folder." * is_absent
-        raise InputError(f"Cannot import {module_name}: {_described(error)}.{advice}") from error
+        raise InputError(
+            f"Cannot import {module_name}: {described_error(error)}.{advice}"
+        ) from error
     if not callable(function := getattr(module, attribute, None)):
         others = [name for name, value in vars(module).items() if callable(value)]
         raise InputError(
@@ -142,7 +144,7 @@ def import_function(address: str) -> Callable[[np.ndarray], Any]:
     return function
 
 
-def _described(error: BaseException) -> str:
+def described_error(error: BaseException) -> str:
     """Without the folders of any path, since it may be published."""
     words = (
         portable(word.strip("'\"")) if "/" in word else word for word in first_line(error).split()

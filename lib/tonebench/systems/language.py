@@ -11,6 +11,7 @@ from tonebench.systems.saved import SavedFolder
 from tonebench.systems.settings import ENDPOINT, LOCAL, LORA, read_settings
 from tonebench.systems.specification import Specification
 from tonebench.systems.system import System
+from tonebench.wording import listing
 
 DEFAULT_TRANSCRIBER = "openai/whisper-base"
 
@@ -25,6 +26,14 @@ def _settings(asked: Specification, defaults: Mapping[str, Any], *switches: str)
     [prompt] = read_prompts(prompt_key(asked.options.get("prompt", "direct")))
     switched = {name: name in asked.options for name in switches}
     return read_settings(asked, defaults) | switched | {"prompt": prompt.name}
+
+
+def chat_settings(asked: Specification, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """For a model that is no recogniser, and so has only the options of reaching it."""
+    allowed = [*defaults, *["key-env"] * bool(asked.endpoint)]
+    if unknown := sorted(asked.options.keys() - set(allowed)):
+        raise InputError(f"{asked.title} has no option +{unknown[0]}. It has: {listing(allowed)}.")
+    return read_settings(asked, defaults)
 
 
 def open_chat(asked: Specification, settings: Mapping[str, Any], hears: bool) -> Chat:

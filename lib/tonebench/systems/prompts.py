@@ -79,19 +79,25 @@ def read_prompts(names: str | Sequence[str], templates: Any = None) -> list[Prom
 
 
 def _own(templates: Any) -> dict[str, Prompt]:
-    source = "templates"
+    prompts: dict[str, Prompt] = {}
+    for name, text in read_templates(templates, LABELS, "the classes go").items():
+        if (key := prompt_key(name)) in ("", ENSEMBLE, "all", *prompts):
+            raise InputError(f"In the templates, the name {name!r} is taken.")
+        prompts[key] = Prompt(key, text, _OWN_TOKENS)
+    return prompts
+
+
+def read_templates(templates: Any, mark: str, where: str) -> dict[str, str]:
+    """A mapping from names to texts, or a file of one. Each text must hold `mark`."""
+    source = "The templates"
     if isinstance(templates, str | os.PathLike):
         source, templates = str(templates), read_document(Path(os.path.expanduser(templates)))  # noqa: PTH111 - never raises
     if templates is not None and not isinstance(templates, Mapping):
-        raise InputError(f"{source} must map each prompt's name to its text.")
-    prompts: dict[str, Prompt] = {}
+        raise InputError(f"{source} must map each name to its text.")
     for name, text in (templates or {}).items():
-        if (key := prompt_key(str(name))) in ("", ENSEMBLE, "all", *prompts):
-            raise InputError(f"{source}: the name {name!r} is taken.")
-        if not isinstance(text, str) or LABELS not in text or len(text) > MAX_CHARACTERS:
+        if not isinstance(text, str) or mark not in text or len(text) > MAX_CHARACTERS:
             raise InputError(
-                f"{source}: the prompt {name!r} must be text of up to {MAX_CHARACTERS:,} "
-                f"characters, with {LABELS} where the classes go."
+                f"{source}: {name!r} must be text of up to {MAX_CHARACTERS:,} characters, with "
+                f"{mark} where {where}."
             )
-        prompts[key] = Prompt(key, text.strip(), _OWN_TOKENS)
-    return prompts
+    return {str(name): text.strip() for name, text in (templates or {}).items()}

@@ -139,16 +139,18 @@ KINDS = {
 _SWITCHES = ("padded", "remote-code", "likelihood", "lora", "projector", "words")
 
 
+def named_systems(systems: Systems) -> list[tuple[str, Any]]:
+    """One, a list or a mapping, as (name, system). The name is empty if none was given."""
+    if isinstance(systems, Mapping):
+        return [(str(name), source) for name, source in systems.items()]
+    if isinstance(systems, str) or not isinstance(systems, Iterable):
+        return [("", systems)]
+    return [("", source) for source in systems]
+
+
 def open_systems(specifications: Systems) -> list[System]:
     """Check every specification, then find each model. No weights are loaded yet."""
-    named: list[tuple[str, Any]]
-    if isinstance(specifications, Mapping):
-        named = [(str(name), source) for name, source in specifications.items()]
-    elif isinstance(specifications, str) or not isinstance(specifications, Iterable):
-        named = [("", specifications)]
-    else:
-        named = [("", source) for source in specifications]
-    if not named:
+    if not (named := named_systems(specifications)):
         raise InputError("Name at least one system, such as acoustic.")
     parsed = [(_parse(name, source), source) for name, source in named]
     names = [asked.name for asked, _ in parsed]

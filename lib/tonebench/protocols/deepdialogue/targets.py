@@ -7,13 +7,14 @@ import pandas as pd
 from tonebench.corpora.alignment import Aligned
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import grouped_by
+from tonebench.keys import NORMAL, RANDOM_SPLIT
 from tonebench.metrics.comparison import compare_paired, compare_recalls
 from tonebench.metrics.scoring import score_predictions
 from tonebench.protocols.deepdialogue.training import Trained
 from tonebench.protocols.holdout import random_folds
 from tonebench.protocols.part import Part, joined
 from tonebench.protocols.transfer import within
-from tonebench.records import NORMAL, RANDOM_SPLIT, comparison_table
+from tonebench.records import comparison_table
 from tonebench.systems.predictions import fit_folds, stacked
 from tonebench.systems.system import System
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from tonebench.corpora.corpus import grouped_by
+from tonebench.keys import NATURAL, VALIDATION
 from tonebench.metrics.breakdowns import breakdowns
 from tonebench.metrics.comparison import compare_predictions
 from tonebench.metrics.reweighting import reweighted
@@ -14,7 +15,6 @@ from tonebench.metrics.scoring import overall, score_predictions, tabulate
 from tonebench.protocols.deepdialogue.study import Study
 from tonebench.protocols.holdout import system_findings
 from tonebench.protocols.part import Part, joined
-from tonebench.records import NATURAL, VALIDATION
 from tonebench.systems import saved
 from tonebench.systems.predictions import Fitted, stacked
 from tonebench.systems.system import System

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from tonebench.keys import NOTHING, TEMPERATURE, THRESHOLD
 from tonebench.metrics import calibration, classification, uncertainty
 from tonebench.metrics.costs import Stakes, best_threshold
 from tonebench.metrics.outcomes import Outcomes, scored_classes
@@ -18,7 +19,7 @@ from tonebench.metrics.scoring import (
 )
 from tonebench.protocols.ladder.speakers import Base
 from tonebench.protocols.part import Part, joined
-from tonebench.records import NOTHING, TEMPERATURE, THRESHOLD, comparison_table, score_table
+from tonebench.records import comparison_table, score_table
 from tonebench.tables import positions
 
 KEPT_PERCENT = range(100, 0, -10)

@@ -8,10 +8,10 @@ from tonebench.corpora.alignment import Aligned
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.catalogue import name_key
 from tonebench.corpora.own_table import Reading
+from tonebench.keys import DOMAIN_CLASSES, SHARED_CLASSES
 from tonebench.protocols.ladder.speakers import Base
 from tonebench.protocols.part import Part
 from tonebench.protocols.transfer import cross, load_others
-from tonebench.records import DOMAIN_CLASSES, SHARED_CLASSES
 
 
 def align(

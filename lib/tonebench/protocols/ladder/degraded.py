@@ -11,13 +11,14 @@ from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import grouped_by, groups_of
 from tonebench.corpora.degradation import Degradation
 from tonebench.errors import InputError
+from tonebench.keys import SAMPLED
 from tonebench.metrics.comparison import compare_paired
 from tonebench.metrics.outcomes import Figure, Outcomes
 from tonebench.metrics.scoring import calibration_figures, confidence_figures, overall, tabulate
 from tonebench.progress import say
 from tonebench.protocols.ladder.speakers import Base
 from tonebench.protocols.part import Part, joined
-from tonebench.records import SAMPLED, Finding, comparison_table
+from tonebench.records import Finding, comparison_table
 from tonebench.systems.predictions import stacked
 from tonebench.systems.system import System
 from tonebench.wording import count

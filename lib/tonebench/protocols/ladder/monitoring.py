@@ -9,12 +9,13 @@ import pandas as pd
 
 from tonebench.answers import log as logs
 from tonebench.errors import InputError
+from tonebench.keys import LOGGED
 from tonebench.metrics import uncertainty
 from tonebench.metrics.drift import Change, Series
 from tonebench.metrics.outcomes import Figure, Outcomes
 from tonebench.metrics.scoring import calibration_figures, confidence_figures, score_fields
 from tonebench.protocols.part import Part, joined
-from tonebench.records import LOGGED, Finding, score_table
+from tonebench.records import Finding, score_table
 from tonebench.wording import count, listing, suggestion
 
 MAX_PERIODS = 400

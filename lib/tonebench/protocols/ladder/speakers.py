@@ -8,12 +8,13 @@ import pandas as pd
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import grouped_by
 from tonebench.corpora.folds import Fold
+from tonebench.keys import RANDOM_SPLIT
 from tonebench.metrics.breakdowns import breakdowns
 from tonebench.metrics.comparison import compare_paired, compare_predictions
 from tonebench.metrics.scoring import confidence_figures, overall, score_predictions, tabulate
 from tonebench.protocols.holdout import random_folds, system_findings
 from tonebench.protocols.part import Part, joined
-from tonebench.records import RANDOM_SPLIT, comparison_table
+from tonebench.records import comparison_table
 from tonebench.systems.predictions import Fitted, fit_folds, stacked
 from tonebench.systems.system import System
 

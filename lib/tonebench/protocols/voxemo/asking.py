@@ -8,9 +8,9 @@ import pandas as pd
 
 from tonebench.answers.replies import Replies
 from tonebench.errors import InputError
+from tonebench.keys import PROMPT
 from tonebench.metrics.ensemble import ensemble
 from tonebench.protocols.voxemo.material import Material
-from tonebench.records import PROMPT
 from tonebench.systems.parsing import parse_label
 from tonebench.systems.predictions import Fitted, fit_folds, stacked
 from tonebench.systems.prompted import Asked, Prompted

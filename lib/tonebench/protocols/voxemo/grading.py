@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from tonebench.corpora.facts import slices_of
+from tonebench.keys import PROMPT
 from tonebench.metrics.comparison import compare_paired
 from tonebench.metrics.outcomes import Figure, Outcomes
 from tonebench.metrics.scoring import coverage, overall, tabulate
 from tonebench.protocols.part import Part, joined
 from tonebench.protocols.voxemo.material import Material
-from tonebench.records import PROMPT, Finding, comparison_table, score_table
+from tonebench.records import Finding, comparison_table, score_table
 from tonebench.systems.prompts import ENSEMBLE
 from tonebench.wording import count, listing
 

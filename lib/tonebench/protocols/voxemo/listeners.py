@@ -8,10 +8,11 @@ import pandas as pd
 from tonebench.about import DEMO
 from tonebench.cache import hash_of
 from tonebench.corpora.corpus import votes_of
+from tonebench.keys import LISTENERS, PRIOR, UNIFORM
 from tonebench.metrics.soft import score_against_votes
 from tonebench.protocols.part import Part, joined
 from tonebench.protocols.voxemo.material import Material
-from tonebench.records import LISTENERS, PRIOR, UNIFORM, Finding
+from tonebench.records import Finding
 
 _NAMES = {"kl_divergence": "kl", "js_divergence": "js"}
 

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from tonebench.records import NATURAL, NORMAL, RANDOM_SPLIT, VALIDATION
+from tonebench.keys import NATURAL, NORMAL, RANDOM_SPLIT, VALIDATION
 from tonebench.report import charts
 from tonebench.report.lookup import amount, gap_span, signed, size_of, with_interval
 from tonebench.report.panels import (

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from tonebench.keys import TEMPERATURE, THRESHOLD
 from tonebench.metrics.costs import Stakes
-from tonebench.records import TEMPERATURE, THRESHOLD
 from tonebench.report import charts
 from tonebench.report.ladder import monitoring
 from tonebench.report.lookup import amount, with_interval

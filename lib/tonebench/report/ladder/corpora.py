@@ -1,6 +1,6 @@
 """Rungs 2 and 3: the user's own audio, and other corpora."""
 
-from tonebench.records import DOMAIN_CLASSES, SHARED_CLASSES
+from tonebench.keys import DOMAIN_CLASSES, SHARED_CLASSES
 from tonebench.report.panels import Columns, Item, Panel
 from tonebench.report.reading import BOLD, Reading
 from tonebench.report.transfer import Crossing

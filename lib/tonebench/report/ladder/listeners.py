@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tonebench.records import AGAINST_LISTENERS, LISTENER, MAJORITY
+from tonebench.keys import AGAINST_LISTENERS, LISTENER, MAJORITY
 from tonebench.report.lookup import amount, size_of, with_interval
 from tonebench.report.panels import Cell, Grid, Heading, Item, Panel, Row, gap_cell, score_cell
 from tonebench.report.reading import BOLD, Reading

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from tonebench.records import LOGGED
+from tonebench.keys import LOGGED
 from tonebench.report import charts
 from tonebench.report.panels import Cell, Grid, Heading, Item, Picture, Row, score_cell
 from tonebench.report.reading import Reading

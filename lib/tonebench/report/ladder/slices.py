@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from tonebench.records import SAMPLED
+from tonebench.keys import SAMPLED
 from tonebench.report import charts
 from tonebench.report.lookup import amount, gap_span, signed, size_of
 from tonebench.report.panels import (

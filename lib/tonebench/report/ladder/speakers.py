@@ -1,6 +1,6 @@
 """Rung 1: held-out speakers, beside a random split."""
 
-from tonebench.records import RANDOM_SPLIT
+from tonebench.keys import RANDOM_SPLIT
 from tonebench.report import prose
 from tonebench.report.lookup import amount, gap_span, signed, with_interval
 from tonebench.report.panels import Analysis, Cell, Grid, Item, Panel, Row, gap_cell, score_cell

@@ -3,8 +3,9 @@
 from functools import cached_property
 from typing import Any
 
+from tonebench.keys import PRIOR
 from tonebench.metrics.soft import KL_FLOOR
-from tonebench.records import PRIOR, Record
+from tonebench.records import Record
 from tonebench.report import prose
 from tonebench.report.lookup import Lookup, amount, size_of, with_interval
 from tonebench.report.panels import Panel

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from tonebench.records import LISTENERS, PRIOR, PROMPT, UNIFORM, Record
+from tonebench.keys import LISTENERS, PRIOR, PROMPT, UNIFORM
+from tonebench.records import Record
 from tonebench.report.lookup import Lookup
 
 ENSEMBLE = PROMPT + "ensemble"

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from tonebench.keys import LISTENERS, PRIOR, PROMPT
 from tonebench.metrics.soft import KL_FLOOR
-from tonebench.records import LISTENERS, PRIOR, PROMPT, Record
+from tonebench.records import Record
 from tonebench.report import charts
 from tonebench.report.lookup import Lookup, amount, gap_span, signed, size_of, with_interval
 from tonebench.report.panels import (

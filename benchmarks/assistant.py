@@ -1,0 +1,41 @@
+"""EMOVA's protocol on real parts: a served judge, and real speech as an assistant's output.
+
+    python -m benchmarks.assistant OUT --judge api:MODEL@URL
+
+The judge grades the demo's dialogues. Then RAVDESS stands in for spoken replies, which a probe
+trained on CREMA-D recognises, with the true requests and with shuffled ones.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import tonebench
+from tonebench.protocols import emova
+from tonebench.protocols.emova.hearing import EMOTIONS
+
+
+def control() -> pd.DataFrame:
+    clips = tonebench.load("ravdess").clips
+    names = {"path": "audio", "label": "emotion", "speaker": "dialogue"}
+    replies = clips[clips["label"].isin(EMOTIONS)][["id", *names]].rename(columns=names)
+    shuffled = replies.assign(emotion=np.random.default_rng(0).permutation(replies["emotion"]))
+    given = emova.read_replies({"as acted": replies, "shuffled": shuffled}, None, None)
+    exchanges = emova.check(emova.read_references(replies[["id", "dialogue"]]), given)
+    recogniser = emova.open_recogniser("probe:openai/whisper-tiny", "crema-d")
+    return emova.emotion_control(exchanges, recogniser).scores
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--judge", required=True)
+    given = parser.parse_args()
+    print(tonebench.run("emova", {"judge": [given.judge]}, out=given.out))
+    print(control()[["system", "corpus", "metric", "value", "low", "high", "n"]].round(3))
+
+
+if __name__ == "__main__":
+    main()

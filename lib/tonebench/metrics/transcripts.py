@@ -1,0 +1,48 @@
+"""Errors in a transcript: by word, or for Chinese by character."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import cache
+
+from rapidfuzz.distance import Levenshtein
+
+_HAN = re.compile(r"[\u3400-\u9fff]")
+
+
+def is_chinese(text: str) -> bool:
+    return len(_HAN.findall(text)) > len(re.findall(r"[A-Za-z]+", text))
+
+
+def plain(text: str) -> str:
+    """Without case or punctuation.
+
+    >>> plain("It's 5, OK?")
+    'its 5 ok'
+    """
+    text = re.sub(r"['\u2019]", "", unicodedata.normalize("NFKC", text).casefold())
+    return " ".join(
+        "".join(" " if unicodedata.category(c)[0] in "PSC" else c for c in text).split()
+    )
+
+
+@cache
+def _to_simplified() -> Callable[[str], str]:
+    from opencc import OpenCC
+
+    return OpenCC("t2s").convert
+
+
+def errors(reference: str, heard: str, normalise: Callable[[str], str] = plain) -> tuple[int, int]:
+    """The edits, and the length of the reference. Traditional characters count as simplified ones.
+
+    >>> errors("The cat sat.", "the cat"), errors("天气很好。", "天氣很")
+    ((1, 3), (1, 4))
+    """
+    if is_chinese(reference):
+        sides = [
+            list(_to_simplified()(plain(text)).replace(" ", "")) for text in (reference, heard)
+        ]
+    else:
+        sides = [normalise(text).split() for text in (reference, heard)]
+    return Levenshtein.distance(*sides), len(sides[0])

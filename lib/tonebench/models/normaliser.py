@@ -1,0 +1,25 @@
+"""Whisper's own normal form of English, so that "ten" and "10" are one word."""
+
+from collections.abc import Callable
+from functools import cache
+
+from tonebench.metrics.transcripts import plain
+
+
+@cache
+def _whispers() -> Callable[[str], str]:
+    from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
+
+    return EnglishTextNormalizer({})
+
+
+def for_english(text: str) -> str:
+    """Other scripts only lose case and punctuation, as Whisper's rules would strip their marks.
+
+    >>> for_english("It\u2019s ten (really)!")
+    'it is 10 really'
+    """
+    if any(character.isalpha() and ord(character) > 0x24F for character in text):
+        return plain(text)
+    # Whisper's rules would drop whatever is in brackets.
+    return " ".join(_whispers()(text.translate(str.maketrans("()[]<>\u2019", "      '"))).split())
