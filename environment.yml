@@ -40,5 +40,5 @@ dependencies:
   - transformers>=5.9,<6
   - pip
   - pip:
-      - opencc>=1.1  # its Python binding is not on conda-forge
+      - opencc>=1.1
       - -e .

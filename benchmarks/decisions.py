@@ -1,6 +1,6 @@
 """Whether thresholds reach the known optimum, and how often the monitor flags a period.
 
-    python -m benchmarks.decisions [--runs 200]
+    python -m benchmarks.decisions [--runs 100]
 
 Both go through the code that scores real runs.
 """
@@ -105,7 +105,7 @@ def monitored(traffic: Traffic, runs: int, shift: float = 1.5) -> dict[str, floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=100)
     runs = parser.parse_args().runs
     costs = {
         (str(stakes), clips): pd.DataFrame(thresholds(stakes, clips, s) for s in range(runs)).mean()

@@ -1,7 +1,7 @@
 """A text or speech language model in transformers: greedy replies, and an answer's likelihood."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tonebench.engine.hardware import choose_hardware
 from tonebench.errors import InputError, require_extra
 from tonebench.media.audio import SAMPLE_RATE
-from tonebench.models.chat import Chat, Keep, Reply, Request
+from tonebench.models.chat import Reply, Request
 from tonebench.models.checkpoint import open_checkpoint
 from tonebench.wording import count, listing
 
@@ -215,37 +215,3 @@ class LanguageModel:
                 "If it ran in half precision, set TONEBENCH_PRECISION=float32."
             )
         return [Reply(log_likelihoods=row) for row in zip(*columns, strict=True)]
-
-
-class LocalChat(Chat):
-    def __init__(
-        self,
-        model: LanguageModel,
-        at_once: int,
-        adapter: tuple[str, Callable[[], None]] | None = None,
-    ) -> None:
-        """`adapter` is what identifies one, and how to put it in place."""
-        super().__init__(model.recipe | ({"adapter": adapter[0]} if adapter else {}))
-        self.model, self._at_once, self._adapter = model, at_once, adapter
-        self.longest_seconds = model.longest_seconds
-
-    def answer(self, requests: list[Request], keep: Keep) -> Iterator[int]:
-        if self._adapter:
-            self._adapter[1]()
-        alike: dict[tuple[int, int], list[Request]] = {}
-        for request in sorted(requests, key=lambda request: len(request.text)):
-            alike.setdefault((request.most_tokens, len(request.choices)), []).append(request)
-        for (_, choices), group in alike.items():
-            run = self.model.likelihoods if choices else self.model.generate
-            for start in range(0, len(group), self._at_once):
-                batch = group[start : start + self._at_once]
-                try:
-                    replies = run(batch)
-                except torch.OutOfMemoryError as error:
-                    raise InputError(
-                        f"{self.model.checkpoint.name} ran out of memory on "
-                        f"{count(len(batch), 'request')}. Lower +at-once. Replies so far are kept."
-                    ) from error
-                for request, reply in zip(batch, replies, strict=True):
-                    keep(request, reply)
-                yield len(batch)

@@ -1,6 +1,7 @@
 """Running a notebook under papermill, and turning its output into blocks of a page."""
 
 import copy
+import logging
 import os
 import sys
 import tempfile
@@ -22,6 +23,9 @@ from tonebench.records import portable
 from tonebench.report.notebooks import STEP, Notebook, tags
 
 _UNREPORTED = {STEP, "parameters", "injected-parameters"}
+
+# papermill cannot read an annotation such as `str | None`. Names are checked before it runs.
+logging.getLogger("papermill").addFilter(lambda note: "unknown parameter" not in note.getMessage())
 
 
 def _this_python(kernel_log: IO[bytes]) -> type[AsyncKernelManager]:

@@ -8,7 +8,8 @@ import pandas as pd
 from tonebench.corpora.audit import Audit
 from tonebench.errors import InputError
 from tonebench.models import lora
-from tonebench.models.language_model import LanguageModel, LocalChat
+from tonebench.models.language_model import LanguageModel
+from tonebench.models.local_chat import LocalChat
 from tonebench.models.training import Trainer, schedule_of
 from tonebench.records import Finding
 from tonebench.systems.fits import Fit, Fits
