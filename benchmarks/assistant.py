@@ -34,7 +34,9 @@ def main() -> None:
     parser.add_argument("--judge", required=True)
     given = parser.parse_args()
     print(tonebench.run("emova", {"judge": [given.judge]}, out=given.out))
-    print(control()[["system", "corpus", "metric", "value", "low", "high", "n"]].round(3))
+    print(
+        control()[["system", "corpus", "metric", "value", "low", "high", "n"]].round(3).to_string()
+    )
 
 
 if __name__ == "__main__":

@@ -83,7 +83,13 @@ class Transcriber:
         with torch.no_grad(), self._hardware.autocast(), quiet():
             tokens = model.generate(**inputs.to(self._hardware.device), **options)
         texts = dict(
-            zip(heard, processor.batch_decode(tokens, skip_special_tokens=True), strict=True)
+            zip(
+                heard,
+                processor.batch_decode(
+                    tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
+                ),
+                strict=True,
+            )
         )
         return [texts.get(number, "").strip() for number in range(len(clips))]
 

@@ -9,6 +9,7 @@ from tonebench.records import Finding, Record
 from tonebench.report import latex, terminal
 from tonebench.report.layout import Layout, Outcome
 from tonebench.report.panels import Panel, grids_in
+from tonebench.wording import listing
 
 
 class Story(Layout):
@@ -63,11 +64,20 @@ class Story(Layout):
             for f, names in about.items()
         ]
 
+    @property
+    def protocol_line(self) -> str:
+        """The protocol's line, with what a reader of any figure must know about the audio."""
+        lossy = {f.corpus for f in self.record.findings if f.kind == "lossy_audio"}
+        titles = listing(corpus["title"] for corpus in self.corpora if corpus["name"] in lossy)
+        return self.protocol + f" This copy of {titles} is lossy." * bool(titles)
+
     def outcomes(self) -> list[Outcome]:
-        return [Outcome(self.verdict, self.protocol, self.findings)]
+        return [Outcome(self.verdict, self.protocol_line, self.findings)]
 
     def text(self) -> str:
-        opening = terminal.opening(self.verdict, self.protocol, self.findings, self.passed_checks)
+        opening = terminal.opening(
+            self.verdict, self.protocol_line, self.findings, self.passed_checks
+        )
         answers = [f"{panel.name}: {panel.answer}" for panel in self.panels]
         return terminal.safe([*opening, "", *answers, "", self.caveat])
 

@@ -72,7 +72,7 @@ def _style_plan(exchanges: Exchanges, system: str, rows: pd.DataFrame, words: pd
 
 
 def judge_replies(exchanges: Exchanges, judges: Sequence[Judge]) -> Part:
-    """By the first judge. No reply scores 0, and a verdict that cannot be used is unscored."""
+    """By the first judge. A missing reply scores 0, and an unusable verdict is unscored."""
     if not judges:
         return Part()
     planned, tables, findings = list(plans(exchanges)), [], []

@@ -138,7 +138,8 @@ def answers(grades: Grades) -> Panel:
     note = (
         "The judge gives 0 to 10 against the reference. The end-to-end score is for a "
         "transcript, so "
-        "it hears no emotion. Each loss is paired. No reply scores 0, and a verdict that cannot be "
+        "it hears no emotion. Each loss is paired. A missing reply scores 0, and a "
+        "verdict that cannot be "
         "used is left out. Gaps between systems are listed where they are significant."
     )
     return Panel(
@@ -172,6 +173,7 @@ def style(grades: Grades) -> Panel:
             "references or a judge.",
         )
     note = "Judged: the judge finds that it suits the exchange. Matched: it is the reference's."
+    line += " The judge fails its controls." * (grades.doubted and "judged" in line)
     return Panel(name, question, line, [note, *grades.tables(_STYLES)])
 
 

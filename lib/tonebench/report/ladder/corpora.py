@@ -37,5 +37,6 @@ def _note(crossing: Crossing) -> str:
         f"All scores here are a choice among {', '.join(crossing.classes)}. On the corpus that it "
         "was trained on, a system is tested on held-out speakers. Corpora differ in difficulty, so "
         "the gap to a system trained on the test corpus, on the same clips, is the purer measure "
-        f"of transfer. {BOLD}"
+        f"of transfer. An interval does not cover another training set, which can move a score "
+        f"across corpora by several points. {BOLD}"
     )

@@ -18,12 +18,13 @@ def sentences(reading: Reading) -> Iterator[str]:
             yield (
                 f"We tested {'on deployment audio,' if role == 'domain' else 'transfer with'} "
                 f"{' and '.join(others)}, over the shared classes ({', '.join(facts['classes'])}). "
-                "A probe was trained on the whole of one corpus and tested on another, with no "
+                "Any system that learns was trained on the whole of one corpus and tested "
+                "on another, with no "
                 "adaptation; on its own corpus it was tested on held-out folds."
             )
     if conditions := provenance.get("conditions"):
         described = "; ".join(f"{name}: {own['description']}" for name, own in conditions.items())
-        yield f"The same fits were tested under conditions seeded per clip ({described})."
+        yield f"The holdout's fits were tested under conditions seeded per clip ({described})."
         yield from (finding.message for finding in reading.view.found("conditions_sampled"))
     if conditions or reading.table("slices"):
         yield (

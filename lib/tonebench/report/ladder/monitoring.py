@@ -34,7 +34,7 @@ def items(reading: Reading) -> Iterator[Item]:
         return
     yield Heading(f"Monitoring: {log['name']}")
     yield (
-        "This log is simulated: it shows the method, and says nothing about these systems. "
+        "This log is simulated: it shows the method, and says nothing about real use. "
         * log["simulated"]
         + f"Each {log['period']} is tested against the baseline on the share of each answer, on "
         "confidence and, where there are labels, on accuracy and overconfidence. Up to 5% of "
