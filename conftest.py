@@ -19,3 +19,8 @@ def pytest_configure(config):
     os.environ.update(TONEBENCH_CACHE=cache, TONEBENCH_DEVICE="cpu", TONEBENCH_PRECISION="float32")
     if workers := getattr(config.option, "numprocesses", None):
         os.environ["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // workers))
+
+
+def pytest_collectstart(collector):
+    if hasattr(collector, "skip_compare"):  # a notebook: whether progress shows depends on speed
+        collector.skip_compare += ("stderr",)

@@ -1,5 +1,6 @@
 import dataclasses
 
+import numpy as np
 import pytest
 
 import tonebench
@@ -15,7 +16,7 @@ def test_a_function_is_scored_by_its_labels_or_probabilities_and_its_mistakes_ar
         assert values(result)["accuracy"] == 0.5
     assert "s0_0_0: angry, taken for sad" in tour.listen(checked, tour.mistakes(result)).html
     with pytest.raises(InputError, match="a label or a mapping"):
-        tour.answers(len, checked)
+        tour.answers(np.mean, checked)
 
 
 def test_audio_that_may_not_be_shared_plays_only_on_request(clips):

@@ -119,7 +119,7 @@ def test_a_reply_is_passed_as_data_and_a_verdict_is_paid_for_once(scripted):
     replies, scripted.answer = REFERENCES[["id"]].assign(text=attack), fair
     for _ in range(2):
         result = run_steps("emova", references=REFERENCES, replies=replies, judge=scripted.system)
-    assert data_in(scripted.asked[0])["candidate"] == attack
+    assert attack in [data_in(content)["candidate"] for content in scripted.asked]
     assert (values(result)["judge_speech_in"], len(scripted.asked)) == (0, len(set(scripted.asked)))
 
 

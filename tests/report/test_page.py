@@ -127,6 +127,7 @@ def view_of(**skills):
     )
     scores = score_predictions(predictions, "speaker", "in-distribution")
     corpus = {"corpus": {"grouped_by": "speaker", "synthetic": False}}
+    corpus["systems"] = {name: {"method": "trained in this run"} for name in skills}
     return View(Record("holdout", {}, corpus, [], scores, compare_predictions(predictions)))
 
 

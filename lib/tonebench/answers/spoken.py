@@ -43,7 +43,7 @@ def read_spoken(sources: Any, written: Any, audio: Any) -> dict[str, pd.DataFram
     if written is not None:
         for name, rows in (given := dict(_systems(written, plain=True))).items():
             name = next(iter(systems)) if len(systems) == len(given) == 1 else name
-            if systems and name not in systems:
+            if sources is not None and name not in systems:
                 raise InputError(
                     f"The written replies are of {name!r}, and the replies of "
                     f"{listing(systems)}. Write NAME=FILE."
