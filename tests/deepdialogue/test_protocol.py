@@ -34,8 +34,8 @@ def result(skewed, saved):
 
 
 def rows_of(result, **key):
-    rows = result.predictions.fillna({"slice": "all", "trained_on": ""})
-    key = {"system": "acoustic", "corpus": "table", "slice": "all", "trained_on": ""} | key
+    rows = result.predictions.fillna({"trained_on": ""})
+    key = {"system": "acoustic", "corpus": "table", "trained_on": ""} | key
     return rows[(rows[list(key)] == pd.Series(key)).all(axis="columns")]
 
 
@@ -43,8 +43,9 @@ def test_only_the_best_on_validation_goes_on_and_keys_are_unique(result):
     scores = result.scores
     assert set(scores["system"][scores["corpus"] == "demo-phone"]) == {"acoustic"}
     assert not scores.duplicated(list(tonebench.records.KEY)).any()
-    sides = (set(rows_of(result, slice=part)["group"]) for part in ("all", "split:validation"))
-    assert not set.intersection(*sides)
+    validated = Lookup(result._record).score("acoustic", "accuracy", slice="split:validation")
+    assert (validated.groups, rows_of(result)["group"].nunique()) == (1, 2)
+    assert "slice" not in result.predictions
 
 
 def test_reweighted_scores_are_scikit_learn_s_with_sample_weights(result, skewed):

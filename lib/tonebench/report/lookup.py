@@ -56,7 +56,7 @@ def signed(gap: Any) -> str:
 
 
 def gap_span(gap: Any) -> str:
-    if math.isnan(gap.low):
+    if math.isnan(gap.low) or gap.low == gap.high:
         return "no interval"
     return " to ".join(number(end, gap.metric, sign="+") for end in (gap.low, gap.high))
 

@@ -78,8 +78,7 @@ def held_out(trained: Trained) -> Part:
                 checked.provenance() | {"study": facts},
             ),
             Part(tabulate(rows.assign(slice=NATURAL), classes, *how, [reweighted(natural)])),
-            Part(
-                tabulate(trained.validated, classes, *how, [overall]), predictions=trained.validated
-            ),
+            # Without their predictions, which `score` would take for those of test clips.
+            Part(tabulate(trained.validated, classes, *how, [overall])),
         ]
     )
