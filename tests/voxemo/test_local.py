@@ -173,3 +173,12 @@ def test_whisper_hears_the_last_second_of_a_long_clip_and_invents_nothing_for_si
 def test_a_faulty_system_is_refused(tiny, system, cause):
     with pytest.raises(tonebench.InputError, match=cause):
         open_systems([system.format(text=tiny("text"), speech=tiny("qwen2_audio"))])
+
+
+def test_an_adapter_saved_in_format_1_gives_the_answers_that_it_gave():
+    folder = Path(__file__).parents[1] / "fixtures" / "system-format-1"
+    clips = tonebench.load("demo").clips.query("speaker >= 'v09'")[::6]
+    system = f"{folder / 'lora'}+likelihood+base={folder / 'lora-base'}"
+    found = tonebench.evaluate(clips, system, split="speakers:2").predictions.set_index("id")
+    expected = pd.read_csv(folder / "lora.csv", index_col="id")["p_sad"]
+    assert found["p_sad"].to_dict() == pytest.approx(expected.to_dict(), abs=1e-3)
