@@ -8,7 +8,7 @@ import seaborn
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from tonebench.report.figures import GREY, axes_for, clipped, image, name_rows
+from tonebench.report.figures import axes_for, clipped, image, name_rows
 
 Series = Mapping[str, Sequence[Any]]  # by name, a score or None for each place
 
@@ -59,7 +59,7 @@ def matrix(cells: Series, columns: Sequence[str], across: str, down: str) -> str
         return image(axes)
 
 
-def dots(names: Sequence[str], series: Series, label: str, reference: float | None = None) -> str:
+def dots(names: Sequence[str], series: Series, label: str) -> str:
     """A row for each name, with a dot and an interval for each series."""
     with axes_for(1.0 + 0.48 * len(names)) as axes:
         offsets = np.linspace(-0.02, 0.2, len(series)) if len(series) > 1 else [0]
@@ -68,8 +68,6 @@ def dots(names: Sequence[str], series: Series, label: str, reference: float | No
             low, high = (_numbers(scores, end) for end in ("low", "high"))
             axes.hlines(rows, low, high, color=style["color"], linewidth=2)
             axes.plot(_numbers(scores), rows, linewidth=0, zorder=5, **style)
-        if reference is not None:
-            axes.axvline(reference, color=GREY, linestyle="--", linewidth=1)
         name_rows(axes, list(names))
         axes.set_xlabel(label)
         if len(series) > 1:

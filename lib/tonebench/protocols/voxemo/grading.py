@@ -1,6 +1,7 @@
 """Hard-label scores for each prompt, their spread, and the ensemble against its rivals."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 import pandas as pd
 
@@ -112,7 +113,7 @@ def final_answers(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _between_systems(rows: pd.DataFrame) -> Iterator[dict]:
     systems = [own for _, own in final_answers(rows).groupby("system", sort=False)]
-    pairs = [(first, second) for n, first in enumerate(systems) for second in systems[n + 1 :]]
+    pairs = list(combinations(systems, 2))
     for first, second in pairs:
         versus = {name: second[name].iloc[0] for name in ("system", "condition")}
         if versus["condition"] == first["condition"].iloc[0]:
