@@ -16,6 +16,7 @@ dependencies:
   - nbclient>=0.10
   - nbconvert-core>=7.16
   - nbformat>=5.10
+  - nltk>=3.9
   - numpy>=2
   - openai>=2
   - openpyxl>=3.1
@@ -24,6 +25,7 @@ dependencies:
   - pillow>=10
   - platformdirs>=4
   - pooch>=1.8
+  - py-opencv>=4.10,<5
   - pyarrow>=17
   - pysoundfile>=0.13
   - pytorch>=2.10
@@ -31,6 +33,7 @@ dependencies:
   - pyzmq>=25
   - rapidfuzz>=3
   - requests>=2.31
+  - sacrebleu>=2.4
   - safetensors>=0.4
   - scikit-learn>=1.7
   - scipy>=1.13

@@ -104,6 +104,7 @@ def test_the_conda_environment_lists_every_dependency():
     listed = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
     on_conda = {"torch": "pytorch", "soundfile": "pysoundfile", "soxr": "soxr-python"}
     on_conda |= {"matplotlib": "matplotlib-base", "nbconvert": "nbconvert-core"}
+    on_conda |= {"opencv-python-headless": "py-opencv"}
     wanted = {on_conda.get(name, name) for name in names(required)}
     assert wanted <= names(item for item in [*listed, *listed[-1]["pip"]] if isinstance(item, str))
 
@@ -112,7 +113,7 @@ def test_the_conda_environment_lists_every_dependency():
 def test_the_generator_writes_the_committed_demo(tmp_path):
     call(sys.executable, ROOT / "data" / "demo" / "generate.py", tmp_path, check=True)
     tables = [path.relative_to(tmp_path) for path in tmp_path.rglob("*.csv")]
-    assert len(tables) == 7
+    assert len(tables) == 9
     for table in tables:
         assert (tmp_path / table).read_text() == (ROOT / "data" / "demo" / table).read_text()
     levels = [

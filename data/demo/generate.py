@@ -5,6 +5,7 @@ strength and some chance variation, so the styles overlap as acted ones do.
 
 `demo-phone` is a second corpus: other voices and words, in the telephone band, and without sad.
 `dialogues` holds eight questions, and the spoken replies of two simulated assistants.
+`faces` holds six short dialogues between drawn faces, and the replies of three simulated systems.
 
 The votes, the prediction files and the log are simulated: each comes from a noisy view of the
 settings of a delivery, and no listener or model has heard it.
@@ -21,6 +22,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import soxr
+from cartoon import write_talking_face
 
 RATE = 16_000
 
@@ -71,6 +73,31 @@ EXCHANGES = (
     ("We are having a baby!", "I am so happy for you both.", "happy", "high"),
     ("I did not get the job.", "That is hard, and I am sorry.", "sad", "low"),
     ("The shop charged me twice.", "They must give your money back.", "angry", "normal"),
+)
+ACTORS = {"a": "en-us+m1", "b": "en-us+f3", "c": "en-gb+m3"}
+SCRIPTS = (  # a question, then each true reply with its emotion and a looser wording of it
+    (
+        "Did you see the match?",
+        "Yes, our team won at last!",
+        "happy",
+        "Yes, our team won the match!",
+    ),
+    ("Who scored?", "The new player scored twice.", "neutral", "The new player scored both goals."),
+    ("How is your cat?", "She has been ill all week.", "sad", "She was ill this week."),
+    ("What did the vet say?", "He did not even call me back.", "angry", "He never called me back."),
+    (
+        "Do you like this city?",
+        "I love the parks and the river.",
+        "happy",
+        "I love the river here.",
+    ),
+    ("When did you move?", "We moved here three years ago.", "neutral", "We came three years ago."),
+    ("Was the train late?", "It was late again, as always.", "angry", "It is always late again."),
+    ("Did you miss the show?", "We missed the whole first half.", "sad", "We missed half of it."),
+    ("What are you reading?", "A long book about the sea.", "neutral", "A book about the sea."),
+    ("Is it good?", "It is the best I have read!", "happy", "It is the best book ever!"),
+    ("Where is your brother?", "He has gone to live abroad.", "sad", "He went to live abroad."),
+    ("Does he write?", "He never answers my letters.", "angry", "He never answers me."),
 )
 LISTENERS = 7
 LOG_WEEKS, CHANGED_FROM_WEEK, CALLS_A_DAY = 10, 8, 8
@@ -205,6 +232,34 @@ def write_dialogues(folder: Path) -> None:
     write_table(folder / "replies.csv", replies)
 
 
+def write_faces(folder: Path) -> None:
+    """One system is close to the truth, one is flat, blurred and late, and one is dull."""
+    (folder / "video").mkdir(parents=True, exist_ok=True)
+    references = [["id", "dialogue", "speaker", "question", "text", "emotion", "video"]]
+    references[0] += ["language", "synthetic"]
+    replies = [["id", "system", "text", "video"]]
+    for number, (question, text, emotion, loosely) in enumerate(SCRIPTS):
+        dialogue, actor = f"d{number // 2 + 1}", [*ACTORS][number // 2 % len(ACTORS)]
+        turn, styled = f"{dialogue}_{number % 2 + 1}", NEUTRAL + STYLES[emotion]
+        for side, words, voice, delivery, blur, late in (
+            ("real", text, ACTORS[actor], styled, 0, 0),
+            ("simulated-close", loosely, ACTORS[actor], styled, 0, 0),
+            ("simulated-lagging", loosely, "en-us+m7", NEUTRAL, 2, 0.2),
+        ):
+            path, chance = f"video/{side}-{turn}.mkv", random_for(side + turn)
+            samples = speak(voice, words, delivery, chance)
+            write_talking_face(folder / path, samples, random_for(actor), chance, blur, late)
+            if side == "real":
+                references.append(
+                    [turn, dialogue, actor, question, text, emotion, path, "English", "true"]
+                )
+            else:
+                replies.append([turn, side, "", path])
+        replies.append([turn, "simulated-dull", "I don't know.", ""])
+    write_table(folder / "demo-faces.csv", references)
+    write_table(folder / "replies.csv", replies)
+
+
 def generate(folder: Path) -> None:
     deliveries = write_corpus(folder, VOICES, list(STYLES), SENTENCES, RATE)
     for name in SIMULATED:
@@ -213,6 +268,7 @@ def generate(folder: Path) -> None:
     write_corpus(folder / "demo-phone", PHONE_VOICES, on_the_phone, PHONE_SENTENCES, 8000)
     write_table(folder / "simulated-log.csv", simulated_log())
     write_dialogues(folder / "dialogues")
+    write_faces(folder / "faces")
 
 
 if __name__ == "__main__":

@@ -91,6 +91,31 @@ METRICS |= {
     ),
     "rating_correlation": Metric("Correlation with your ratings", unit="correlation"),
 }
+METRICS |= {
+    "bleu": Metric("BLEU-4"),
+    "bleu_1": Metric("BLEU-1"),
+    "meteor": Metric("METEOR"),
+    "distinct_1": Metric("D-1"),
+    "distinct_2": Metric("D-2"),
+    "reply_distinct_1": Metric("D-1 within a reply"),
+    "reply_distinct_2": Metric("D-2 within a reply"),
+    "empty_replies": Metric("Empty replies", higher_is_better=False),
+    "log_perplexity": Metric("Log perplexity", unit="nats", higher_is_better=False),
+    "perplexity": Metric("Perplexity", unit="perplexity", higher_is_better=False),
+    "speaker_similarity": Metric("Speaker similarity", unit="similarity"),
+    "speaker_auc": Metric("Same speaker ranked first"),
+    "fid": Metric("FID", unit="distance", higher_is_better=False),
+    "kid": Metric("KID", unit="distance", higher_is_better=False),
+    "frechet_distance": Metric("Fréchet distance", unit="distance", higher_is_better=False),
+    "kernel_distance": Metric("Kernel distance", unit="distance", higher_is_better=False),
+    "av_offset_ms": Metric("Sound late by, ms", unit="ms", higher_is_better=False),
+    "av_error_ms": Metric("Off either way, ms", unit="absolute ms", higher_is_better=False),
+    "av_confidence": Metric("Confidence", unit="correlation"),
+    "lse_c": Metric("LSE-C", unit="distance"),
+    "lse_d": Metric("LSE-D", unit="distance", higher_is_better=False),
+    "emotion_accuracy": Metric("Accuracy"),
+    "emotion_uar": Metric("UAR"),
+}
 # Shown first, and compared between systems. The first of each is the one that ranks by default.
 HEADLINE = ("uar", "accuracy", "macro_f1")
 MULTILABEL_HEADLINE = ("macro_f1", "micro_f1")
@@ -104,3 +129,6 @@ LISTENER, MAJORITY, NOTHING = "(one listener)", "(majority class)", "(doing noth
 VALIDATION, NATURAL, NORMAL = "split:validation", "balance:natural", "intensity:normal"
 # And in VoxEmo's.
 PROMPT, UNIFORM, PRIOR, LISTENERS = "prompt:", "(uniform)", "(prior)", "(listeners)"
+# And in MultiDialog's.
+REFERENCE, OTHER_TURN, OTHER_SOUND = "(reference)", "(another turn)", "(another turn's sound)"
+SAME_SPEAKER, OTHER_SPEAKER, HALF = "(same speaker)", "(another speaker)", "dialogues:half"

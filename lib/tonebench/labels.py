@@ -15,6 +15,7 @@ _SPELLINGS = {
     "bored": ("boredom", "boredem"),
     "calm": (),
     "contempt": ("contemptuous",),
+    "curious": ("curious to dive deeper",),
     "disgusted": ("disgust", "dis"),
     "enthusiastic": ("enthusiasm",),
     "excited": ("excitement", "exc"),

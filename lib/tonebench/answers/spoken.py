@@ -34,7 +34,7 @@ _COLUMNS = SHARED_COLUMNS | {
 }
 
 
-def read_spoken(sources: Any, written: Any, audio: Any) -> dict[str, pd.DataFrame]:
+def read_spoken(sources: Any, written: Any = None, audio: Any = None) -> dict[str, pd.DataFrame]:
     """By system: `id`, `status`, `rating`, and those of `FIELDS` that it gives.
 
     `written` holds plain replies to the written questions, and `audio` files named by id.
@@ -114,9 +114,7 @@ def _rows(table: Table, plain: bool) -> pd.DataFrame:
     elif said is not None:
         rows["text"] = said
     if rows.columns.intersection(["text"] if plain else FIELDS).empty:
-        table.require(*(["text"] if plain else ["text", "audio", "pred"]))
-    if "audio" in rows:
-        rows["audio"] = rows["audio"].map(
-            lambda cell: cell and own_table.resolve(cell, table.folder)
-        )
+        table.require(*(["text"] if plain else ["text", "audio", "video", "pred"]))
+    for kind in rows.columns.intersection(["audio", "video"]):
+        rows[kind] = rows[kind].map(lambda cell: cell and own_table.resolve(cell, table.folder))
     return rows.assign(rating=table.numbers("rating")) if "rating" in cells else rows

@@ -29,7 +29,7 @@ def download_corpus(entry: Entry) -> Path:
     url, size = entry.archive["url"], entry.archive["bytes"]
     say(f"{entry.title}: {entry.licence}. Cite {entry.credit}.")
     say(f"Downloading {size / 1e6:,.0f} MB from {url}")
-    with _staged(RAW / entry.name) as folder:
+    with staged(RAW / entry.name) as folder:
         _fetch(url, archive := folder.parent / "archive", entry.archive["checksum"])
         _unpack(archive, folder, url)
     return RAW / entry.name
@@ -46,7 +46,7 @@ def download_manifests(entry: Entry) -> Path:
     def fetched(file: str, required: bool) -> bool:
         return _fetch(f"{EMOBOX_URL}/{name}/{file}", folder / file, None, required)
 
-    with _staged(RAW / "emobox" / name) as folder:
+    with staged(RAW / "emobox" / name) as folder:
         fetched("label_map.json", required=False)
         for k in count(1):
             if k > _MAX_FOLDS or not fetched(f"fold_{k}/{name}_train_fold_{k}.jsonl", k == 1):
@@ -56,14 +56,14 @@ def download_manifests(entry: Entry) -> Path:
 
 
 def download_lists(url: str, names: list[str], destination: Path) -> Path:
-    with _staged(destination) as folder:
+    with staged(destination) as folder:
         for name in names:
             _fetch(f"{url}/{name}", folder / name, None)
     return destination
 
 
 @contextmanager
-def _staged(destination: Path) -> Iterator[Path]:
+def staged(destination: Path) -> Iterator[Path]:
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".download-", dir=destination.parent) as scratch:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tonebench import tables
 from tonebench.about import DEMO
-from tonebench.corpora import embedded, emobox, oruk, published
+from tonebench.corpora import embedded, emobox, multidialog, oruk, published
 from tonebench.corpora.catalogue import Entry, catalogue, entry_named
 from tonebench.corpora.class_folders import read_class_folders
 from tonebench.corpora.corpus import Corpus
@@ -40,6 +40,8 @@ def load_corpus(source: CorpusSource, reading: Reading = WITH_AUDIO) -> Corpus:
     if isinstance(source, str) and source.endswith(PERCEIVED):
         corpus = load_corpus(source.removesuffix(PERCEIVED), reading)
         return published.as_perceived(corpus)
+    if isinstance(source, str) and source.endswith(multidialog.GOLD):
+        return multidialog.gold(load_corpus(source.removesuffix(multidialog.GOLD), reading))
     if source == "demo":
         return read_own_table(DEMO / "clips.csv", "demo", reading)
     if isinstance(source, str) and (entry := entry_named(source)):
@@ -122,6 +124,8 @@ def own_table_in(folder: Path) -> list[Path]:
 
 
 def _read_folder(folder: Path, reading: Reading, entry: Entry | None = None) -> Corpus:
+    if multidialog.metadata_in(folder):
+        return multidialog.read_corpus(folder, reading.audio)
     files, name = audio_files(folder, video=True), folder.resolve().name
     corpus = _read_tables_in(folder, name, reading)
     if corpus is None and (known := published.recognise(folder, files)):

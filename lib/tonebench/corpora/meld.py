@@ -7,6 +7,7 @@ import pandas as pd
 from tonebench.corpora.catalogue import Entry
 from tonebench.corpora.files import find_table
 from tonebench.errors import NotNative
+from tonebench.metrics.transcripts import WINDOWS_PUNCTUATION
 from tonebench.tables import read_table
 
 _COLUMNS = {
@@ -16,8 +17,6 @@ _COLUMNS = {
     "number": ["Dialogue_ID"],
     "turn": ["Utterance_ID"],
 }
-# Its transcripts hold Windows-1252 punctuation as control characters.
-_PUNCTUATION = {code: bytes([code]).decode("cp1252", "ignore") for code in range(0x80, 0xA0)}
 
 
 def annotate(entry: Entry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
@@ -38,5 +37,5 @@ def _split(folder: Path, split: str) -> pd.DataFrame:
     dialogue = f"{split}_dia" + rows["number"]
     ids = dialogue + "_utt" + rows["turn"]
     table.refuse(ids.duplicated(), "this utterance is listed twice.")
-    text = rows["text"].str.translate(_PUNCTUATION)
+    text = rows["text"].str.translate(WINDOWS_PUNCTUATION)
     return rows[["speaker", "label"]].assign(id=ids, dialogue=dialogue, split=split, text=text)

@@ -4,6 +4,7 @@ import ast
 import json
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,17 @@ import pandas as pd
 
 from tonebench.cache import hash_of
 from tonebench.corpora import columns, embedded, own_table
+from tonebench.corpora.catalogue import Entry
 from tonebench.corpora.corpus import is_synthetic
 from tonebench.corpora.files import audio_files, by_stem, is_clutter
 from tonebench.errors import InputError
 from tonebench.tables import Table, read_table
 from tonebench.tables.embedded_json import only_object
+from tonebench.tables.text import to_numbers
 from tonebench.wording import count, listing
 
-FIELDS = ("text", "audio", "emotion", "pitch", "heard", "text_from_text", "voice")  # of a reply
+# Of a reply.
+FIELDS = ("text", "audio", "video", "emotion", "pitch", "heard", "text_from_text", "voice")
 # EMOVA's names for them.
 EMOVA_FIELDS = {
     "heard": "user question text",
@@ -29,11 +33,14 @@ EMOVA_FIELDS = {
 SHARED_COLUMNS = {
     "id": [*columns.ID, "question id", "item", "item id"],
     "audio": ["reply audio", "response audio", "audio path", "wav", "path"],
+    "video": ["reply video", "response video", "video path"],
     "emotion": ["reply emotion", "response emotion"],
     "pitch": ["reply pitch", "response pitch"],
 }
 _COLUMNS = SHARED_COLUMNS | {
     "dialogue": own_table.COLUMNS["dialogue"],
+    "turn": ["turn number", "turn index"],
+    "speaker": ["actor", "speaker id"],
     "question": ["question text", "prompt", "query"],
     "question_audio": [],
     "image": ["image path"],
@@ -42,16 +49,24 @@ _COLUMNS = SHARED_COLUMNS | {
     "conversations": ["conversations.value"],
     "synthetic": [],
 }
-_FILES = ("question_audio", "image")
+_FILES = ("question_audio", "image", "audio", "video")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class References:
-    """`rows` has every column, with "" for what is not known, and `group`."""
+    """`turns` has every column, with "" for what is not known, `group`, and `position` in time."""
 
     name: str
-    rows: pd.DataFrame
-    is_emova: bool
+    turns: pd.DataFrame
+    is_emova: bool = False
+    entry: Entry | None = None
+    chosen: frozenset[str] | None = None  # the ids to score, if not all; the rest are history
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        if self.chosen is None:
+            return self.turns
+        return self.turns[self.turns["id"].isin(self.chosen)].reset_index(drop=True)
 
     def __repr__(self) -> str:
         return f"{self.name}: {count(len(self.rows), 'item')}"
@@ -65,6 +80,8 @@ class References:
 
     def provenance(self) -> dict[str, Any]:
         content = self.rows[["id", "question", "text", "emotion", "pitch"]].to_numpy().tolist()
+        source = ("see its source", "EMOVA, arXiv:2409.18042") if self.is_emova else (None, None)
+        licence, credit = (self.entry.licence, self.entry.credit) if self.entry else source
         return {
             "name": self.name,
             "title": self.name,
@@ -72,8 +89,8 @@ class References:
             "items": len(self.rows),
             "groups": self.rows["group"].nunique(),
             "grouped_by": self.grouped_by,
-            "licence": "see its source" if self.is_emova else None,
-            "credit": "EMOVA, arXiv:2409.18042" if self.is_emova else None,
+            "licence": licence,
+            "credit": credit,
             "hash": hash_of(content),
         }
 
@@ -111,9 +128,16 @@ def read_references(source: Any, with_images: bool = False) -> References:
     )
     if (twice := rows["id"].duplicated()).any():
         raise InputError(f"{path} has the id {rows['id'][twice].iloc[0]!r} in two files.")
+    return References(name, arranged(rows), "conversations" in tables[0].rows)
+
+
+def arranged(rows: pd.DataFrame) -> pd.DataFrame:
+    """By id. Their order in time is that of `turn`, and otherwise the one in which they came."""
+    rows = rows.reindex(columns=[c for c in _COLUMNS if c != "conversations"], fill_value="")
+    rows = rows.reset_index(drop=True)
+    in_time = pd.Series(to_numbers(rows["turn"].astype("str"))[0]).fillna(-1).rank(method="first")
     group = rows["dialogue"].where(rows["dialogue"] != "", "item " + rows["id"])
-    rows = rows.assign(group=group).sort_values("id", ignore_index=True)
-    return References(name, rows, "conversations" in tables[0].rows)
+    return rows.assign(group=group, position=in_time).sort_values("id", ignore_index=True)
 
 
 def _rows(table: Table, source: Path | pd.DataFrame, with_images: bool) -> pd.DataFrame:

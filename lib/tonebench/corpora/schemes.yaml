@@ -7,7 +7,7 @@ seven:
     disgusted: []
     fearful: []
     happy: []
-    neutral: [calm]
+    neutral: [calm, curious]
     sad: []
     surprised: []
 

@@ -33,7 +33,7 @@ _BLOCK_FRAMES = 1 << 18
 _OVERRUN_SECONDS = 0.1  # annotations are rounded
 _LOSSLESS_CODECS = ("pcm", "float", "double", "flac", "alac")
 # No playlist formats: they would make the decoder open other files and addresses.
-_CONTAINERS = "aac,aiff,amr,asf,avi,caf,flac,flv,matroska,mov,mp3,mpeg,mpegts,ogg,w64,wav"
+CONTAINERS = "aac,aiff,amr,asf,avi,caf,flac,flv,matroska,mov,mp3,mpeg,mpegts,ogg,w64,wav"
 _NOT_AUDIO = (
     (b"version https://git-lfs", "a Git LFS pointer, not audio: run `git lfs pull`"),
     (b"<!doctype html", "a web page, not audio: the download probably failed"),
@@ -63,7 +63,7 @@ class Audio:
 def read_audio(path: Path, span: Span | None = None) -> Audio:
     try:
         with path.open("rb", buffering=0) as file:
-            _refuse_other_content(file.read(64))
+            refuse_other_content(file.read(64))
             file.seek(0)
             try:
                 # By descriptor, decoding needs no interpreter lock and threads can share the work.
@@ -88,7 +88,7 @@ def to_mp3(samples: np.ndarray) -> bytes:
     return encoded.getvalue()
 
 
-def _refuse_other_content(head: bytes) -> None:
+def refuse_other_content(head: bytes) -> None:
     if not head:
         raise AudioError("an empty file")
     for start, reason in _NOT_AUDIO:
@@ -140,7 +140,7 @@ def _read_container(file: BinaryIO, span: Span | None) -> Audio:
                 yield converted.to_ndarray().reshape(converted.samples, -1).mean(axis=1)
 
     try:
-        with av.open(file, "r", container_options={"format_whitelist": _CONTAINERS}) as container:
+        with av.open(file, "r", container_options={"format_whitelist": CONTAINERS}) as container:
             if not container.streams.audio:
                 raise AudioError("a file with no audio track")
             stream = container.streams.audio[0]

@@ -1,15 +1,17 @@
-"""Sound that a function returns, as a file in the cache."""
+"""Sound and video that a function returns, as files in the cache."""
 
 import hashlib
 import io
 import os
+import shutil
+import uuid
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import soundfile
 
-from tonebench.cache import cache_folder, write_whole
+from tonebench.cache import cache_folder, hash_file, write_whole
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 
@@ -33,5 +35,18 @@ def stored_sound(sound: Any, source: str) -> str:
             f"Cannot keep the audio of {source} ({type(error).__name__}). It must be a "
             "file, 16 kHz "
             "samples, or (samples, rate)."
+        ) from error
+    return str(path)
+
+
+def stored_video(video: Any, source: str) -> str:
+    """A copy of the file, since the function may write its next reply to the same one."""
+    try:
+        path = cache_folder().absolute() / "filmed" / hash_file(Path(video))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Path(shutil.copyfile(video, path.with_name(f".{uuid.uuid4().hex}"))).replace(path)
+    except (OSError, TypeError) as error:
+        raise InputError(
+            f"Cannot keep the video of {source} ({type(error).__name__}). It must be a file."
         ) from error
     return str(path)

@@ -68,6 +68,33 @@ def difference(
     return test._asdict() | {"significant": test.p < uncertainty.ALPHA}
 
 
+def of_sums(
+    statistic: uncertainty.Statistic, counts: np.ndarray, groups: pd.Series
+) -> dict[str, Any]:
+    """A rate that follows from each item's counts added up, as BLEU does."""
+    return _figure(_estimate(statistic, list(counts.T), groups), groups, (0, 1))
+
+
+def difference_of_sums(
+    statistic: uncertainty.Statistic,
+    first: np.ndarray,
+    second: np.ndarray,
+    groups: pd.Series,
+    tests: int,
+) -> dict[str, Any]:
+    def gap(sums: np.ndarray) -> np.ndarray:
+        return np.subtract(*map(statistic, np.split(sums, 2, axis=-1)))
+
+    return tested(_estimate(gap, [*first.T, *second.T], groups), tests)
+
+
+def tested(estimate: uncertainty.Estimate, tests: int) -> dict[str, Any]:
+    """A paired test of a gap that has no share for each item."""
+    error = estimate.error if estimate.error > _NO_SPREAD else np.full_like(estimate.error, np.nan)
+    test = uncertainty.paired_test(estimate._replace(error=error), 0, tests, most=np.inf)
+    return test._asdict() | {"significant": test.p < uncertainty.ALPHA}
+
+
 def spearman(first: pd.Series, second: pd.Series, groups: pd.Series) -> dict[str, Any]:
     """NaN where either side is constant. The jackknife keeps the ranks of the whole sample.
 

@@ -7,7 +7,20 @@ from functools import cache
 
 from rapidfuzz.distance import Levenshtein
 
+WINDOWS_PUNCTUATION = {code: bytes([code]).decode("cp1252", "ignore") for code in range(0x80, 0xA0)}
+
+_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _HAN = re.compile(r"[\u3400-\u9fff]")
+
+
+def mended(text: str) -> str:
+    """With Windows-1252 punctuation that was read as control characters, and straight quotes.
+
+    >>> mended("It\\x92s \\x93fine\\x94\\x85")
+    'It\\'s "fine"...'
+    """
+    text = unicodedata.normalize("NFKC", text.translate(WINDOWS_PUNCTUATION))
+    return " ".join(text.translate(_QUOTES).split())
 
 
 def is_chinese(text: str) -> bool:
@@ -20,7 +33,7 @@ def plain(text: str) -> str:
     >>> plain("It's 5, OK?")
     'its 5 ok'
     """
-    text = re.sub(r"['\u2019]", "", unicodedata.normalize("NFKC", text).casefold())
+    text = mended(text).casefold().replace("'", "")
     return " ".join(
         "".join(" " if unicodedata.category(c)[0] in "PSC" else c for c in text).split()
     )

@@ -32,6 +32,11 @@ class Checkpoint:
     revision: str  # the hub's commit, or a hash of a folder's files
     on_hub: bool
 
+    @property
+    def title(self) -> str:
+        """Without a folder's parents, so that it can be published."""
+        return self.name if self.on_hub else self.folder.resolve().name
+
     def config(self) -> dict[str, Any]:
         return _read_json(self.folder / "config.json")
 
@@ -61,7 +66,7 @@ class Checkpoint:
         model, report = self.load_with_report(model_class, **overrides)
         if absent := sorted(key for key in report["missing_keys"] if key.startswith(needed)):
             raise InputError(
-                f"The model {self.name} lacks {len(absent)} of its encoder's weights, such as "
+                f"The model {self.name} lacks {len(absent)} of its weights, such as "
                 f"{absent[0]}. They would be random, so it cannot be scored."
             )
         return model
@@ -83,6 +88,11 @@ class Checkpoint:
         from transformers import AutoFeatureExtractor
 
         return self._from_pretrained(AutoFeatureExtractor, remote_code)
+
+    def load_image_processor(self) -> Any:
+        from transformers import AutoImageProcessor
+
+        return self._from_pretrained(AutoImageProcessor, False)
 
     def load_processor(self, with_audio: bool) -> Any:
         """A tokenizer, or the processor that holds one. transformers knows which files it needs."""

@@ -30,7 +30,7 @@ class Transcriber:
             raise InputError(
                 f"{model} is a model of type {family!r}, and transcripts need Whisper."
             )
-        self.title = model if self._checkpoint.on_hub else self._checkpoint.folder.resolve().name
+        self.title = self._checkpoint.title
         self.recipe = {
             "revision": self._checkpoint.revision,
             "device": self._hardware.kind,

@@ -12,6 +12,8 @@ from tonebench.keys import HEADLINE, KNOWN_CLASSES, METRICS, MULTILABEL_HEADLINE
 from tonebench.metrics import classification
 from tonebench.records import Finding, Record
 
+_DECIMALS = {"score": 2, "correlation": 2, "perplexity": 1, "ms": 0, "absolute ms": 0}
+
 
 def percent(fraction: float, sign: str = "") -> str:
     """
@@ -24,11 +26,7 @@ def percent(fraction: float, sign: str = "") -> str:
 def number(value: float, metric: str, sign: str = "", unit: bool = False) -> str:
     if METRICS[metric].unit == "fraction":
         return percent(value, sign) + "%" * unit
-    return (
-        f"{value:{sign}.{2 if METRICS[metric].unit in ('score', 'correlation') else 3}f}".replace(
-            "-", "−"
-        )
-    )
+    return f"{value:{sign},.{_DECIMALS.get(METRICS[metric].unit, 3)}f}".replace("-", "−")
 
 
 def span(score: Any) -> str:

@@ -21,7 +21,7 @@ from tonebench.records import portable
 from tonebench.systems.fixed import Failure, Fixed, Reply
 from tonebench.wording import count, first_line, suggestion
 
-_FAILURES_BEFORE_GIVING_UP = 10
+FAILURES_BEFORE_GIVING_UP = 10
 
 
 class Function(Fixed):
@@ -35,8 +35,7 @@ class Function(Fixed):
     ) -> None:
         super().__init__(name, legend, exposure)
         self._function, self._address = function, address
-        declared = getattr(function, "version", getattr(function, "__version__", None))
-        self._version = None if declared is None else str(declared)
+        self._version = version_of(function)
         self._called, self._has_worked = 0, False
 
     def identity(self) -> dict[str, Any]:
@@ -60,7 +59,7 @@ class Function(Fixed):
             if not isinstance(reply, Failure):
                 self._has_worked = True
             elif not self._has_worked and len(replies) == min(
-                _FAILURES_BEFORE_GIVING_UP, len(clips)
+                FAILURES_BEFORE_GIVING_UP, len(clips)
             ):
                 raise InputError(
                     f"{self.name} failed on each of its first {count(len(replies), 'clip')}. "
@@ -87,6 +86,11 @@ class Function(Fixed):
         except (Exception, SystemExit) as error:  # it is the user's code, and may raise anything
             return Failure(described_error(error))
         return as_reply(said, f"{self.name}, on {clip.id},")
+
+
+def version_of(function: Callable[..., Any]) -> str | None:
+    declared = getattr(function, "version", getattr(function, "__version__", None))
+    return None if declared is None else str(declared)
 
 
 def as_reply(said: Any, who: str) -> Reply:
@@ -145,8 +149,11 @@ def import_function(address: str) -> Callable[..., Any]:
 
 
 def described_error(error: BaseException) -> str:
-    """Without the folders of any path, since it may be published."""
-    words = (
-        portable(word.strip("'\"")) if "/" in word else word for word in first_line(error).split()
+    return f"{type(error).__name__}: {without_folders(first_line(error))}"
+
+
+def without_folders(message: str) -> str:
+    """For a message that may be published."""
+    return " ".join(
+        portable(word.strip("'\"")) if "/" in word else word for word in message.split()
     )
-    return f"{type(error).__name__}: {' '.join(words)}"

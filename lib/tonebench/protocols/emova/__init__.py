@@ -12,11 +12,13 @@ from tonebench.corpora.copies import samples_of
 from tonebench.corpora.references import References, read_references
 from tonebench.media.audio import SAMPLE_RATE, to_mp3
 from tonebench.protocols.emova.control import emotion_control, open_recogniser, pitch_control
-from tonebench.protocols.emova.exchanges import Exchanges, check, clips_of, run_live
-from tonebench.protocols.emova.hearing import compare_texts, transcribe
+from tonebench.protocols.emova.hearing import compare_texts
 from tonebench.protocols.emova.judging import judge_replies
+from tonebench.protocols.emova.live import run_live
 from tonebench.protocols.emova.trust import check_judges, near_duplicates
+from tonebench.protocols.exchanges import Exchanges, check, clips_of
 from tonebench.protocols.part import Part, record_of
+from tonebench.protocols.transcripts import transcribe
 from tonebench.records import Finding, Record, gravest_first, worst_measures
 from tonebench.systems.assistant import Assistant, open_assistant
 from tonebench.systems.judge import open_judges

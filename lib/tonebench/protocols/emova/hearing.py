@@ -9,8 +9,9 @@ import pandas as pd
 from tonebench.labels import label_key
 from tonebench.metrics.transcripts import errors, is_chinese
 from tonebench.models.normaliser import for_english
-from tonebench.protocols.emova.exchanges import Exchanges, clips_of, said
-from tonebench.protocols.emova.measuring import measure, scored
+from tonebench.protocols.emova.measuring import scored
+from tonebench.protocols.exchanges import Exchanges, said
+from tonebench.protocols.measures import measure
 from tonebench.protocols.part import Part
 from tonebench.records import Finding
 from tonebench.wording import count, listing
@@ -23,27 +24,6 @@ _FOLDED = {"surprised": "happy", "fearful": "sad", "disgusted": "angry", "medium
 def styles(cells: pd.Series) -> pd.Series:
     """In one spelling, with EMOVA's seven emotions folded into its four."""
     return cells.map(lambda cell: _FOLDED.get(label_key(cell), label_key(cell))).astype("str")
-
-
-def transcribe(exchanges: Exchanges, asr: str) -> tuple[Exchanges, Part]:
-    """Add `transcript` to the replies that have audio. Silence has an empty one."""
-    if not (spoken := [name for name, rows in exchanges.replies.items() if "audio" in rows]):
-        return exchanges, Part()
-    from tonebench.models.transcriber import Transcriber
-
-    transcriber, items, replies = (
-        Transcriber(asr),
-        exchanges.references.rows,
-        dict(exchanges.replies),
-    )
-    guessed = np.where((items["text"] + items["question"]).map(is_chinese), "Chinese", "")
-    language = items["language"].where(items["language"] != "", guessed)
-    for name in spoken:
-        clips = clips_of(replies[name].assign(language=language))
-        texts = pd.Series(transcriber.transcripts(clips), clips.index, dtype="str")
-        replies[name] = replies[name].assign(transcript=texts).fillna({"transcript": ""})
-    facts = {"asr": {"model": transcriber.title} | transcriber.recipe}
-    return replace(exchanges, replies=replies), Part(provenance=facts)
 
 
 def compare_texts(exchanges: Exchanges) -> Part:

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tonebench.protocols.emova.exchanges import Exchanges, said
-from tonebench.protocols.emova.measuring import measure, scored
+from tonebench.protocols.emova.measuring import scored
+from tonebench.protocols.exchanges import Exchanges, said
+from tonebench.protocols.measures import measure
 from tonebench.protocols.part import Part
 from tonebench.records import Finding
 from tonebench.systems.judge import Case, Judge, Verdict

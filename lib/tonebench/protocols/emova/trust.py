@@ -13,8 +13,8 @@ from tonebench.errors import InputError
 from tonebench.keys import JUDGE
 from tonebench.metrics import means
 from tonebench.metrics.transcripts import plain
-from tonebench.protocols.emova.exchanges import Exchanges
 from tonebench.protocols.emova.judging import answer_case, gradable, plans
+from tonebench.protocols.exchanges import Exchanges
 from tonebench.protocols.part import Part, joined
 from tonebench.records import Finding, score_table
 from tonebench.systems.judge import Case, Judge
