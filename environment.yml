@@ -18,6 +18,8 @@ dependencies:
   - nbformat>=5.10
   - nltk>=3.9
   - numpy>=2
+  - onnx>=1.16
+  - onnxruntime>=1.20
   - openai>=2
   - openpyxl>=3.1
   - pandas>=3,<4

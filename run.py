@@ -52,7 +52,16 @@ def set_up() -> None:
         sys.exit(f"tonebench needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
     print("Installing into .venv, which takes a few minutes the first time.", file=sys.stderr)
     steps = [
-        [PYTHON, "-m", "pip", "install", "-c", "constraints.txt", "-e", ".[faces,lab,llm,test]"]
+        [
+            PYTHON,
+            "-m",
+            "pip",
+            "install",
+            "-c",
+            "constraints.txt",
+            "-e",
+            ".[dask,faces,lab,llm,test]",
+        ]
     ]
     if installed is None or not has_python:
         steps.insert(0, [sys.executable, "-m", "venv", str(VENV)])

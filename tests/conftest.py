@@ -39,3 +39,14 @@ def browser():
         pytest.skip("needs Chromium on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="session")
+def real_sample():
+    def find(name):
+        path = Path(os.environ.get("TONEBENCH_DATA") or "unset", "..", "samples", name).absolute()
+        if not path.exists():
+            pytest.skip(f"needs samples/{name} beside TONEBENCH_DATA")
+        return path
+
+    return find

@@ -147,6 +147,8 @@ def test_list_names_corpora_notebooks_and_systems(capsys):
     ("arguments", "unwanted"),
     [
         (["nonsense"], "pandas"),
+        (["--help"], "pandas"),
+        (["--help"], "torch"),
         (["list"], "torch"),
         (
             ["score", str(DEMO / "predictions" / "simulated-careful.csv"), "--corpus", "demo"],
@@ -156,5 +158,6 @@ def test_list_names_corpora_notebooks_and_systems(capsys):
     ],
 )
 def test_light_commands_do_not_import_heavy_libraries(arguments, unwanted):
-    code = f"import sys, tonebench.cli as c; c.main({arguments}); exit({unwanted!r} in sys.modules)"
+    run = f"import sys, tonebench.cli as c\ntry: c.main({arguments})\n"
+    code = f"{run}finally: sys.exit({unwanted!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         run,
         score,
         train,
+        use_scheduler,
     )
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "run",
     "score",
     "train",
+    "use_scheduler",
 ]
 
 

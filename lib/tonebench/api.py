@@ -15,6 +15,7 @@ from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.locate import CorpusSource, default_corpus, load_corpus
 from tonebench.corpora.own_table import Reading
 from tonebench.corpora.places import find_named
+from tonebench.engine.cluster import use_scheduler
 from tonebench.errors import InputError
 from tonebench.progress import say
 from tonebench.protocols.provenance import software, stored_parameters
@@ -41,6 +42,7 @@ __all__ = [
     "run",
     "score",
     "train",
+    "use_scheduler",
 ]
 
 _PathLike = str | os.PathLike[str]
@@ -94,6 +96,7 @@ def evaluate(
     listen: bool = False,
     aggregates_only: bool = False,
     out: _PathLike | None = None,
+    scheduler: Any = None,
 ) -> Result:
     """Run the holdout notebook's steps in this process, and save the run if `out` is given."""
     given: dict[str, Any] = {
@@ -108,7 +111,10 @@ def evaluate(
     if systems is not None:
         is_one = isinstance(systems, str | os.PathLike) or callable(systems)
         objects["systems"] = [systems] if is_one else systems
-    return _in_process("holdout", given, objects, out)
+    try:
+        return _in_process("holdout", given, objects | {"scheduler": scheduler}, out)
+    finally:
+        use_scheduler(None)
 
 
 def train(

@@ -15,6 +15,7 @@ from tonebench.wording import first_line, suggestion
 _CORPUS = "a name from `tonebench list corpora`, a corpus's folder, or a table of clips"
 _SPLIT = "speakers:K, speakers:all, random:K, column, emobox, or a folder of EmoBox manifests"
 _OUT = "the run's folder (default: one under reports/)"
+_SCHEDULER = "spread the models' work over Dask: local:N, or a scheduler's address"
 _JSON = "print results.json and nothing else"
 _PAIRS = {
     "--column": ("columns", "ROLE=NAME", "a column of the predictions, such as prediction=Output"),
@@ -85,6 +86,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     evaluate.add_argument("--seed", type=int, help="the seed of the folds (default: 0)")
     for name, purpose in _SWITCHES.items():
         evaluate.add_argument("--" + name.replace("_", "-"), action="store_true", help=purpose)
+    evaluate.add_argument("--scheduler", help=_SCHEDULER)
     evaluate.add_argument("--out", metavar="DIR", help=_OUT)
 
     train = command("train", _train, "train a system on a corpus, and save it for later runs")
@@ -93,6 +95,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     train.add_argument("--out", metavar="DIR", required=True, help="the saved system's folder")
     train.add_argument("--split", help="train on one side only: column, or one EmoBox fold")
     train.add_argument("--seed", type=int, default=0, help="(default: 0)")
+    train.add_argument("--scheduler", help=_SCHEDULER)
     for name in ("download", "skip_unreadable"):
         train.add_argument("--" + name.replace("_", "-"), action="store_true", help=_SWITCHES[name])
 
@@ -130,6 +133,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         metavar="YAML_OR_JSON",
         help="parameters, as a file or in place; a list of sets runs a batch",
     )
+    run.add_argument("--scheduler", help=_SCHEDULER)
     run.add_argument("--out", metavar="DIR", help=f"{_OUT}; for a batch, the folder of its runs")
 
     publish = command("publish", _publish, "write an index.html over all runs in a folder")
@@ -148,7 +152,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 def _evaluate(options: argparse.Namespace) -> int:
     from tonebench.corpora.locate import default_corpus
 
-    names = ("corpus", "systems", "split", "seed", *_SWITCHES)
+    names = ("corpus", "systems", "split", "seed", "scheduler", *_SWITCHES)
     given = {name: value for name in names if (value := getattr(options, name)) is not None}
     if "corpus" not in given:
         given["corpus"] = default_corpus(options.download)
@@ -157,6 +161,7 @@ def _evaluate(options: argparse.Namespace) -> int:
 
 def _train(options: argparse.Namespace) -> int:
     given = {n: v for n, v in vars(options).items() if n not in ("action", "command")}
+    tonebench.use_scheduler(given.pop("scheduler"))
     print(f"Saved: {tonebench.train(**given)}")
     return 0
 
@@ -164,6 +169,7 @@ def _train(options: argparse.Namespace) -> int:
 def _run(options: argparse.Namespace) -> int:
     from tonebench.report.parameters import read_parameters
 
+    options.p += [("scheduler", options.scheduler)] * bool(options.scheduler)
     names = [name for name, _ in options.p]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"-p {repeated[0]} is given twice. Write a list as one value: a,b.")

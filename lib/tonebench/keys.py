@@ -115,6 +115,7 @@ METRICS |= {
     "lse_d": Metric("LSE-D", unit="distance", higher_is_better=False),
     "emotion_accuracy": Metric("Accuracy"),
     "emotion_uar": Metric("UAR"),
+    "wer": Metric("WER", higher_is_better=False),
 }
 # Shown first, and compared between systems. The first of each is the one that ranks by default.
 HEADLINE = ("uar", "accuracy", "macro_f1")
@@ -132,3 +133,5 @@ PROMPT, UNIFORM, PRIOR, LISTENERS = "prompt:", "(uniform)", "(prior)", "(listene
 # And in MultiDialog's.
 REFERENCE, OTHER_TURN, OTHER_SOUND = "(reference)", "(another turn)", "(another turn's sound)"
 SAME_SPEAKER, OTHER_SPEAKER, HALF = "(same speaker)", "(another speaker)", "dialogues:half"
+# And in the comparison of speed.
+OURS, STOCK, STOCK_FEATURES = "tonebench", "stock", "stock features, our probe"

@@ -100,6 +100,7 @@ def _folder_name(notebook: Notebook, parameters: _Parameters) -> str:
     """The same for the same parameters, so that only a rerun replaces a run."""
     values = {name: parameter.default for name, parameter in notebook.parameters.items()}
     changed = {name: value for name, value in parameters.items() if value != values[name]}
+    changed.pop("scheduler", None)  # where it ran is no part of a result
     key = "corpora" if "corpora" in values and "corpus" not in values else "corpus"
     corpus = (values | changed).get(key) or ""
     corpora = list(map(str, corpus if isinstance(corpus, list) else [corpus]))

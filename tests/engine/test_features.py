@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -120,7 +121,7 @@ def test_hardware_that_is_not_there_is_refused(monkeypatch, variable, value):
 @pytest.mark.parametrize(
     ("gpus", "capability", "mps", "expected"),
     [
-        (0, None, False, ("cpu", "float32")),
+        (0, None, False, ("cpu", "float32", True)),
         (0, None, True, ("mps", "float32")),
         (1, (6, 1), False, ("cuda:0", "float32")),
         (2, (9, 0), False, ("cuda:0", "float16")),
@@ -134,3 +135,18 @@ def test_device_and_precision_follow_the_hardware(monkeypatch, gpus, capability,
     monkeypatch.setattr("torch.cuda.get_device_capability", lambda _: capability)
     monkeypatch.setattr("torch.backends.mps.is_available", lambda: mps)
     assert hardware.choose_hardware() == hardware.Hardware(*expected)
+
+
+def test_a_batch_that_runs_out_of_memory_is_retried_in_halves():
+    sizes = []
+
+    def run(batch):
+        sizes.append(len(batch))
+        if sum(batch) > 5:
+            raise torch.OutOfMemoryError
+        return [-item for item in batch]
+
+    assert hardware.in_halves(run, [1, 2, 3, 4]) == [-1, -2, -3, -4]
+    assert sizes == [4, 2, 2, 1, 1]
+    with pytest.raises(InputError, match="out of memory on a single item"):
+        hardware.in_halves(run, [1, 6])

@@ -1,28 +1,67 @@
+import tracemalloc
+
 import numpy as np
 import pytest
-from sklearn.linear_model import RidgeClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.preprocessing import StandardScaler
 
 import tonebench
 from tests.support import WHISPER, save_tiny_model, tone
 from tonebench import InputError
 from tonebench.protocols import holdout
+from tonebench.systems import least_squares
 from tonebench.systems.acoustic import AcousticFeatures, contours
 from tonebench.systems.registry import open_systems
-from tonebench.systems.ridge import PENALTIES, TunedRidge, ridge_path
+from tonebench.systems.ridge import PENALTIES, TunedRidge
 
 
 @pytest.mark.parametrize("width", [5, 90])
-def test_the_tuning_path_is_scikit_learns_ridge(width):
+def test_fits_and_held_out_scores_are_scikit_learns_ridge(width, monkeypatch):
+    monkeypatch.setattr(least_squares, "_ROWS_AT_ONCE", 7)
     chance = np.random.default_rng(0)
-    train, test = chance.normal(3, 2, (50, width)), chance.normal(3, 2, (9, width))
-    train[:, 0] = 0.1
-    gold = chance.choice(3, 50, p=[0.6, 0.3, 0.1])
-    for penalty, scores in zip(PENALTIES, ridge_path(train, gold, test, 3), strict=True):
-        ridge = RidgeClassifier(penalty * width, class_weight="balanced")
-        reference = make_pipeline(StandardScaler(), ridge).fit(train, gold)
-        np.testing.assert_allclose(scores, reference.decision_function(test), atol=1e-8)
+    features, targets = chance.normal(3, 2, (60, width)), chance.normal(size=(60, 3))
+    features[:, 0] = 0.1
+    weights, held = chance.uniform(0.2, 3, 60), np.arange(60) % 4 == 0
+    problem = least_squares.LeastSquares(list(features), targets, weights)
+    scaled = StandardScaler().fit_transform(features)
+    for penalty, scores in zip(PENALTIES, problem.held_out(held, PENALTIES), strict=True):
+        ridge = Ridge(penalty).fit(scaled[~held], targets[~held], weights[~held])
+        np.testing.assert_allclose(scores, ridge.predict(scaled[held]), atol=1e-8)
+        found, whole = problem.weights(penalty), Ridge(penalty).fit(scaled, targets, weights)
+        np.testing.assert_allclose(
+            features @ found[:-1] + found[-1], whole.predict(scaled), atol=1e-8
+        )
+
+
+def test_a_class_between_two_others_is_not_masked():
+    gold = np.arange(900) % 3
+    features = gold[:, None] + np.random.default_rng(0).normal(0, 0.3, (900, 2))
+    probe = TunedRidge().fit(features[:600], gold[:600], np.arange(600) // 30)
+    assert np.mean(probe.predict(features[601::3]) == 1) > 0.9
+    plain = RidgeClassifier().fit(features[:600], gold[:600])
+    assert np.mean(plain.predict(features[601::3]) == 1) < 0.7
+
+
+def test_a_fit_takes_no_copy_of_the_features():
+    features = list(np.random.default_rng(0).normal(size=(40_000, 400)).astype(np.float32))
+    tracemalloc.start()
+    TunedRidge().fit(features, np.arange(40_000) % 2, np.arange(40_000) // 1000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40_000 * 400 * 4
+
+
+def test_altered_copies_stay_on_their_clip_s_side_and_are_never_tested(
+    tmp_path, clips, fresh_cache
+):
+    noise, labels = np.random.default_rng(0).normal(size=(80, 200)), np.arange(80) % 2
+    probe = TunedRidge().fit(np.tile(noise, (3, 1)), labels, np.zeros(80))
+    assert np.mean(probe.held_out_.argmax(axis=1) == labels) < 0.7
+    result = tonebench.evaluate(
+        clips, f"probe:{save_tiny_model(tmp_path / 'm', 'whisper')}+augment"
+    )
+    [facts] = result._record.provenance["systems"].values()
+    assert (facts["encoded"], len(result.predictions)) == (72, 24)
 
 
 def test_confidence_is_calibrated_for_new_speakers_and_not_for_familiar_ones():

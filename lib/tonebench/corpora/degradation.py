@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import soxr
 from cachetools import LRUCache, cached
 
 from tonebench.cache import hash_of
@@ -124,6 +125,19 @@ def first_seconds(clips: pd.DataFrame, seconds: float) -> pd.DataFrame:
         duration=clips["duration"].clip(upper=seconds),
         render=pd.Series(renders, hashes.index, object),
     )
+
+
+def at_speed(clips: pd.DataFrame, speed: float) -> pd.DataFrame:
+    """Audited clips played faster or slower, which moves pitch and formants like a new voice."""
+    return clips.assign(
+        audio_hash=clips["audio_hash"].map(lambda sound: hash_of([sound, "speed", speed, DECODER])),
+        duration=clips["duration"] / speed,
+        render=[partial(_played, clip, speed) for clip in clips.itertuples()],
+    )
+
+
+def _played(clip: Any, speed: float) -> np.ndarray:
+    return soxr.resample(samples_of(clip), SAMPLE_RATE * speed, SAMPLE_RATE)
 
 
 def _start_of(clip: Any, length: int) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager
-from typing import Protocol
+from contextlib import AbstractContextManager, closing
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from tonebench.cache import Cache
 from tonebench.corpora.copies import samples_of
 from tonebench.engine.batching import batches_by_length
+from tonebench.engine.cluster import each_batch
 from tonebench.errors import InputError
 from tonebench.progress import Bar, say
 from tonebench.wording import count
@@ -19,6 +20,8 @@ _LEAST_SECONDS = 0.25  # what a tiny clip counts as, so that a batch never holds
 
 
 class Extractor(Protocol):
+    """It is sent to Dask's workers before it has loaded anything, unless it `stays_here`."""
+
     @property
     def recipe(self) -> Mapping[str, object]:
         """Everything but the audio that can change a vector."""
@@ -46,8 +49,12 @@ class Features:
         self._held = self._vectors(clips)
 
     def of(self, clips: pd.DataFrame) -> np.ndarray:
+        return np.stack(self.each(clips))
+
+    def each(self, clips: pd.DataFrame) -> list[np.ndarray]:
+        """Without a copy."""
         vectors = self._vectors(clips)
-        return np.stack([vectors[audio_hash] for audio_hash in clips["audio_hash"]])
+        return [vectors[audio_hash] for audio_hash in clips["audio_hash"].tolist()]
 
     def provenance(self) -> dict[str, object]:
         work = {"encoded": self._computed, "from_cache": len(self._used) - self._computed}
@@ -81,24 +88,28 @@ def _extract(
     if vectors:
         say(f"{title}: features of {count(len(vectors), 'recording')} are in the cache")
 
-    def compute(positions: list[int]) -> int:
-        batch = [todo[position] for position in positions]
-        audio = list(map(samples_of, batch))
-        for clip, vector in zip(batch, extractor(audio), strict=True):
-            if not np.isfinite(vector).all():
-                raise InputError(
-                    f"{title} gave features that are not numbers for {clip.path}. "
-                    "If it ran in half precision, set TONEBENCH_PRECISION=float32."
-                )
-            vectors[clip.audio_hash] = vector.astype(np.float32)
-            cache.put_array(clip.audio_hash, vectors[clip.audio_hash])
-        return len(batch)
-
     seconds = [max(clip.duration, _LEAST_SECONDS) for clip in todo]
-    with extractor.start() as workers, Bar(total=len(todo), desc=title) as bar:
-        try:
-            for done in workers.map(compute, batches_by_length(seconds, extractor.batch_seconds)):
-                bar.update(done)
-        finally:
-            workers.shutdown(cancel_futures=True)
+    batches = [
+        [todo[n] for n in own] for own in batches_by_length(seconds, extractor.batch_seconds)
+    ]
+    spreads = not getattr(extractor, "stays_here", False)
+    with (
+        Bar(total=len(todo), desc=title, delay=1) as bar,
+        closing(each_batch(extractor, _encoded, batches, spreads)) as results,
+    ):
+        for batch, found in results:
+            for clip, vector in zip(batch, found, strict=True):
+                if not np.isfinite(vector).all():
+                    raise InputError(
+                        f"{title} gave features that are not numbers for {clip.path}. "
+                        "If it ran in half precision, set TONEBENCH_PRECISION=float32."
+                    )
+                vectors[clip.audio_hash] = vector
+                cache.put_array(clip.audio_hash, vector)
+            bar.update(len(batch))
     return vectors, len(todo)
+
+
+def _encoded(extractor: Extractor, batch: list[Any]) -> list[np.ndarray]:
+    """Decoding, and any degrading, happen here: on the thread or the worker that encodes."""
+    return [vector.astype(np.float32) for vector in extractor(list(map(samples_of, batch)))]

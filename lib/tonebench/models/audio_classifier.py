@@ -10,7 +10,7 @@ import soxr
 import torch
 
 from tonebench.engine.batching import windows
-from tonebench.engine.hardware import choose_hardware
+from tonebench.engine.hardware import workers_hardware
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.checkpoint import open_checkpoint
@@ -41,7 +41,7 @@ class AudioClassifier:
             )
         self.labels = _labels(config, model)
         self._independent = config.get("problem_type") == "multi_label_classification"
-        self._hardware = choose_hardware()
+        self._hardware = workers_hardware()
         self._model: Any = None
         self.recipe = {
             "family": "classifier",

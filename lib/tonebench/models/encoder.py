@@ -1,18 +1,21 @@
 """A frozen speech encoder as a feature extractor: every layer, pooled, from one pass."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
 import torch
 
 from tonebench.engine.batching import batches_by_length, windows
-from tonebench.engine.hardware import choose_hardware
+from tonebench.engine.hardware import Hardware, choose_hardware, in_halves
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
+from tonebench.media.trimming import trimmed
 from tonebench.models.checkpoint import open_checkpoint
+from tonebench.models.graph import INT8, can_hold
 from tonebench.models.pooling import Moments, clip_vector
 from tonebench.models.wav2vec import Wav2VecNetwork
 from tonebench.models.whisper import WhisperNetwork
@@ -23,7 +26,20 @@ _RULES = 1  # raise this with any change that alters the features
 
 
 class Encoder:
-    def __init__(self, model: str, padded: bool = False, revision: str | None = None) -> None:
+    def __init__(
+        self,
+        model: str,
+        padded: bool = False,
+        revision: str | None = None,
+        *,
+        hardware: Hardware | None = None,
+        trims: bool = False,
+        first_layer: int | None = 0,
+    ) -> None:
+        """By default it is exact: every layer of the whole clip, on this machine and not in int8.
+
+        With `first_layer` None, Whisper's lowest third is left out.
+        """
         self.checkpoint = open_checkpoint(model, revision)
         config = self.checkpoint.config()
         self._family = config.get("model_type")
@@ -36,7 +52,13 @@ class Encoder:
             raise InputError(f"Only Whisper pads its input, so +padded does not apply to {model}.")
         self._padded = padded
         self._normalise = self._family != "whisper" and self._expects_normalised_audio()
-        self.hardware = choose_hardware()
+        self.hardware = hardware or replace(choose_hardware(), int8=False)
+        self.stays_here, self._trims = hardware is None, trims
+        self._is_int8 = self.hardware.int8 and not padded and can_hold(config)
+        self._quantised: Callable[[np.ndarray], Moments] | None = None
+        self._first_layer = (
+            config.get("encoder_layers", 0) // 3 if first_layer is None else first_layer
+        )
         self._network: WhisperNetwork | Wav2VecNetwork | None = None
         self.batch_seconds = self.hardware.batch_seconds
         self.recipe = {
@@ -49,6 +71,9 @@ class Encoder:
             "transformers": version("transformers"),
             "rules": _RULES,
         }
+        self.recipe |= {"trimmed": True} if trims else {}
+        self.recipe |= {"first_layer": self._first_layer} if self._first_layer else {}
+        self.recipe |= INT8 if self._is_int8 else {}
 
     def _expects_normalised_audio(self) -> bool:
         settings, name = self.checkpoint.preprocessor(), self.checkpoint.name
@@ -62,8 +87,13 @@ class Encoder:
         return bool(settings.get("do_normalize", True))
 
     def start(self) -> AbstractContextManager[Executor]:
-        self.network()
-        return self.hardware.workers()
+        self._load()
+        return self.hardware.workers(one_a_core=self._is_int8)
+
+    def _load(self) -> None:
+        network = self.network()
+        if self._is_int8 and self._quantised is None:
+            self._quantised = network.quantised()
 
     def network(self) -> WhisperNetwork | Wav2VecNetwork:
         if self._network is None and self._family == "whisper":
@@ -77,15 +107,25 @@ class Encoder:
         costs = [network.batch_cost(len(piece)) for piece in pieces]
         return batches_by_length(costs, self.batch_seconds * SAMPLE_RATE * network.can_pad)
 
+    @torch.inference_mode()
     def __call__(self, clips: list[np.ndarray]) -> list[np.ndarray]:
-        network = self.network()
-        per_clip = [windows(clip, SHORTEST_SAMPLES, network.window_samples) for clip in clips]
+        self._load()
+        heard = map(trimmed, clips) if self._trims else clips
+        per_clip = [
+            windows(clip, SHORTEST_SAMPLES, self.network().window_samples) for clip in heard
+        ]
         pieces = [window for clip in per_clip for window in clip]
+        in_order = map(self._quantised, pieces) if self._quantised else self._batched(pieces)
+        return [clip_vector([next(in_order) for _ in clip], self._first_layer) for clip in per_clip]
+
+    def _batched(self, pieces: list[np.ndarray]) -> Iterator[Moments]:
         pooled: dict[int, Moments] = {}
-        with torch.inference_mode():
-            for batch in self.batches(pieces):
-                hidden, pool = network.last_layer([pieces[i] for i in batch], pooling=True)
-                pool.add(hidden)
-                pooled.update(zip(batch, pool.moments(), strict=True))
-        in_order = (pooled[position] for position in range(len(pieces)))
-        return [clip_vector([next(in_order) for _ in clip]) for clip in per_clip]
+        for batch in self.batches(pieces):
+            found = in_halves(self._pooled, [pieces[position] for position in batch])
+            pooled.update(zip(batch, found, strict=True))
+        return (pooled[position] for position in range(len(pieces)))
+
+    def _pooled(self, batch: list[np.ndarray]) -> list[Moments]:
+        hidden, pool = self.network().last_layer(batch, pooling=True)
+        pool.add(hidden)
+        return pool.moments()

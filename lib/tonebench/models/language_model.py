@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +14,7 @@ import torch
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from tonebench.engine.hardware import choose_hardware
+from tonebench.engine.hardware import choose_hardware, in_halves, workers_hardware
 from tonebench.errors import InputError, require_extra
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.chat import Reply, Request
@@ -40,7 +41,11 @@ SPEECH_FAMILIES = {
 
 
 class LanguageModel:
-    def __init__(self, model: str, hears: bool, revision: str | None = None) -> None:
+    def __init__(
+        self, model: str, hears: bool, revision: str | None = None, spreads: bool = False
+    ) -> None:
+        """One that `spreads` may run on Dask's workers, and so is never changed here."""
+        self.spreads = spreads
         self.checkpoint, self._hears = open_checkpoint(model, revision), hears
         self.family = str(self.checkpoint.config().get("model_type"))
         if hears != (self.family in SPEECH_FAMILIES):
@@ -52,7 +57,7 @@ class LanguageModel:
             raise InputError(f"{model} is a model of type {self.family!r}. {advice}.")
         self._kind = SPEECH_FAMILIES.get(self.family, _Family("AutoModelForCausalLM"))
         require_extra("llm", *self._kind.needs)
-        self.hardware = choose_hardware()
+        self.hardware = workers_hardware() if spreads else choose_hardware()
         self._dtype = self.hardware.language_dtype
         self.recipe = {
             "family": self.family,
@@ -98,6 +103,12 @@ class LanguageModel:
                 f"({listing(absent, most=2)}). They would be random, so it cannot be scored."
             )
         return model.to(self.hardware.device)
+
+    def start(self) -> Executor:
+        return ThreadPoolExecutor(1)
+
+    def replies(self, requests: list[Request]) -> list[Reply]:
+        return in_halves(self.likelihoods if requests[0].choices else self.generate, requests)
 
     def _inputs(self, requests: Sequence[Request]) -> dict[str, Any]:
         processor, options = self._processor, {"padding": True, "return_tensors": "pt"}

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-import torch
-
-from tonebench.errors import InputError
+from tonebench.engine.cluster import each_batch
 from tonebench.models.chat import Chat, Keep, Request
 from tonebench.models.language_model import LanguageModel
-from tonebench.wording import count
 
 
 class LocalChat(Chat):
@@ -28,17 +25,14 @@ class LocalChat(Chat):
         alike: dict[tuple[int, int], list[Request]] = {}
         for request in sorted(requests, key=lambda request: len(request.text)):
             alike.setdefault((request.most_tokens, len(request.choices)), []).append(request)
-        for (_, choices), group in alike.items():
-            run = self.model.likelihoods if choices else self.model.generate
-            for start in range(0, len(group), self._at_once):
-                batch = group[start : start + self._at_once]
-                try:
-                    replies = run(batch)
-                except torch.OutOfMemoryError as error:
-                    raise InputError(
-                        f"{self.model.checkpoint.name} ran out of memory on "
-                        f"{count(len(batch), 'request')}. Lower +at-once. Replies so far are kept."
-                    ) from error
-                for request, reply in zip(batch, replies, strict=True):
-                    keep(request, reply)
-                yield len(batch)
+        batches = [
+            group[start : start + self._at_once]
+            for group in alike.values()
+            for start in range(0, len(group), self._at_once)
+        ]
+        for batch, replies in each_batch(
+            self.model, LanguageModel.replies, batches, self.model.spreads
+        ):
+            for request, reply in zip(batch, replies, strict=True):
+                keep(request, reply)
+            yield len(batch)

@@ -36,10 +36,10 @@ class LayerPool:
         return [Moments(n, *clip) for n, clip in zip(self._frames, pooled, strict=True)]
 
 
-def clip_vector(windows: list[Moments]) -> np.ndarray:
+def clip_vector(windows: list[Moments], first_layer: int = 0) -> np.ndarray:
     """Each layer's mean and standard deviation over all frames of a clip's windows."""
     weights = [window.frames for window in windows]
     mean = np.average([window.mean for window in windows], axis=0, weights=weights)
     spreads = [window.variance + (window.mean - mean) ** 2 for window in windows]
     deviation = np.sqrt(np.average(spreads, axis=0, weights=weights))
-    return np.stack([mean, deviation], axis=1).ravel()
+    return np.stack([mean, deviation], axis=1)[first_layer:].ravel()

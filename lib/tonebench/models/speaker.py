@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 
 from tonebench.engine.batching import windows
 from tonebench.engine.features import Features
-from tonebench.engine.hardware import choose_hardware
+from tonebench.engine.hardware import workers_hardware
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.checkpoint import Checkpoint, open_checkpoint
@@ -26,7 +27,7 @@ class XVectors:
     batch_seconds = 30
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint, self._hardware = checkpoint, choose_hardware()
+        self._checkpoint, self._hardware = checkpoint, workers_hardware()
         self._loaded: tuple[Any, Any] | None = None
         self.recipe = {
             "family": "x-vector",
@@ -71,7 +72,9 @@ class Voices:
         if not has_layer and str(config.get("architectures")).count("ForXVector"):
             self._features = Features(XVectors(checkpoint), "Voices")
             return
-        self._features = Features(Encoder(model), "Voices")
+        self._features = Features(
+            Encoder(model, hardware=replace(workers_hardware(), int8=False)), "Voices"
+        )
         self._layers = config.get("encoder_layers") or config["num_hidden_layers"]
         if has_layer and not (layer.isdecimal() and int(layer) <= self._layers):
             raise InputError(f"{self.title} has the layers 0 to {self._layers}, and not {layer!r}.")
@@ -82,7 +85,7 @@ class Voices:
         vectors = self._features.of(clips).astype(float)
         if self.layer is None:
             return vectors
-        return vectors.reshape(len(clips), 2, self._layers + 1, -1)[:, 0, self.layer].copy()
+        return vectors.reshape(len(clips), self._layers + 1, 2, -1)[:, self.layer, 0].copy()
 
     def provenance(self) -> dict[str, Any]:
         return {"model": self.title} | self._features.provenance()

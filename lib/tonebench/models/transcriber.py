@@ -1,7 +1,8 @@
 """Whisper's transcripts, cached by sound."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -11,10 +12,13 @@ import torch
 
 from tonebench.cache import Cache, hash_of
 from tonebench.corpora.copies import samples_of
-from tonebench.engine.hardware import choose_hardware
+from tonebench.engine.cluster import each_batch
+from tonebench.engine.hardware import in_halves, workers_hardware
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.checkpoint import open_checkpoint, quiet
+from tonebench.models.graph import INT8, Graph, can_hold
+from tonebench.models.whisper import hidden_states
 from tonebench.progress import Bar
 
 _RULES = 1  # raise this with any change that alters a transcript
@@ -25,7 +29,7 @@ _TOKENS_A_SECOND = 12  # well above speech; it ends a loop of repeated words
 
 class Transcriber:
     def __init__(self, model: str) -> None:
-        self._checkpoint, self._hardware = open_checkpoint(model), choose_hardware()
+        self._checkpoint, self._hardware = open_checkpoint(model), workers_hardware()
         if (family := self._checkpoint.config().get("model_type")) != "whisper":
             raise InputError(
                 f"{model} is a model of type {family!r}, and transcripts need Whisper."
@@ -38,6 +42,8 @@ class Transcriber:
             "transformers": version("transformers"),
             "rules": _RULES,
         }
+        self._is_int8 = self._hardware.int8 and can_hold(self._checkpoint.config())
+        self.recipe |= INT8 if self._is_int8 else {}
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
@@ -46,21 +52,39 @@ class Transcriber:
         model = self._checkpoint.load(WhisperForConditionalGeneration, needed=("model.",))
         return model.to(self._hardware.device), self._checkpoint.load_processor(with_audio=True)
 
+    @cached_property
+    def _quantised(self) -> Any:
+        graph = Graph()
+        return graph.session(hidden_states(graph, self._loaded[0].model.encoder)[-1:])
+
+    def start(self) -> Executor:
+        return ThreadPoolExecutor(1)
+
     def transcripts(self, clips: pd.DataFrame) -> list[str]:
         """In a clip's `language` if Whisper knows it, else in the one that it detects."""
         cache, rows = Cache("transcripts", self.recipe), list(clips.itertuples())
-        keys = [hash_of([clip.audio_hash, _language(clip)]) for clip in rows]
+        keys = [hash_of([clip.audio_hash, language_of(clip)]) for clip in rows]
         known = {key: cache.get_json(key) for key in keys}
         todo = {key: clip for key, clip in zip(keys, rows, strict=True) if known[key] is None}
         with Bar(total=len(todo), desc="Transcribing", delay=1) as bar:
-            for batch in _batches(todo):
-                for key, text in zip(
-                    batch, self._transcribe([todo[k] for k in batch]), strict=True
-                ):
+            for batch, texts in each_batch(self, Transcriber._heard, list(_batches(todo))):
+                for (key, _), text in zip(batch, texts, strict=True):
                     cache.put_json(key, text)
                     known[key] = text
                 bar.update(len(batch))
         return [known[key] for key in keys]
+
+    def _heard(self, batch: list[tuple[str, Any]]) -> list[str]:
+        return in_halves(self._transcribe, [clip for _, clip in batch])
+
+    def _encoded(self, spectrograms: torch.Tensor) -> dict[str, Any]:
+        from transformers.modeling_outputs import BaseModelOutput
+
+        session = self._quantised
+        with self._hardware.workers(one_a_core=True) as threads:
+            given = ({Graph.INPUT: one[None].numpy()} for one in spectrograms)
+            hidden = [found[0] for found in threads.map(partial(session.run, None), given)]
+        return {"encoder_outputs": BaseModelOutput(torch.from_numpy(np.concatenate(hidden)))}
 
     def _transcribe(self, clips: Sequence[Any]) -> list[str]:
         audio = list(map(samples_of, clips))
@@ -79,9 +103,13 @@ class Transcriber:
         options: dict[str, Any] = {"return_timestamps": is_long, "do_sample": False, "num_beams": 1}
         options["max_new_tokens"] = _most_tokens(clips[0])
         if getattr(model.generation_config, "is_multilingual", False):
-            options |= {"task": "transcribe", "language": _language(clips[0])}
+            options |= {"task": "transcribe", "language": language_of(clips[0])}
+        if self._is_int8 and not is_long:  # a long clip's windows depend on what is decoded
+            inputs = self._encoded(inputs.input_features)
+        else:
+            inputs = inputs.to(self._hardware.device)
         with torch.no_grad(), self._hardware.autocast(), quiet():
-            tokens = model.generate(**inputs.to(self._hardware.device), **options)
+            tokens = model.generate(**inputs, **options)
         texts = dict(
             zip(
                 heard,
@@ -94,7 +122,7 @@ class Transcriber:
         return [texts.get(number, "").strip() for number in range(len(clips))]
 
 
-def _language(clip: Any) -> str | None:
+def language_of(clip: Any) -> str | None:
     from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
 
     name = str(getattr(clip, "language", "")).casefold()
@@ -106,10 +134,10 @@ def _most_tokens(clip: Any) -> int:
     return 40 + 5 * _TOKENS_A_SECOND * int(np.ceil(min(clip.duration, _WINDOW_SECONDS) / 5))
 
 
-def _batches(clips: dict[str, Any]) -> Iterator[list[str]]:
-    alike: dict[tuple[Any, ...], list[str]] = {}
+def _batches(clips: dict[str, Any]) -> Iterator[list[tuple[str, Any]]]:
+    alike: dict[tuple[Any, ...], list[tuple[str, Any]]] = {}
     for key, clip in clips.items():
         alone = key if clip.duration > _WINDOW_SECONDS else None
-        alike.setdefault((_language(clip), _most_tokens(clip), alone), []).append(key)
-    for keys in alike.values():
-        yield from (keys[start : start + _AT_ONCE] for start in range(0, len(keys), _AT_ONCE))
+        alike.setdefault((language_of(clip), _most_tokens(clip), alone), []).append((key, clip))
+    for own in alike.values():
+        yield from (own[start : start + _AT_ONCE] for start in range(0, len(own), _AT_ONCE))

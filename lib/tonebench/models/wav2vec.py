@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,7 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 from tonebench.engine.hardware import Hardware
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.checkpoint import Checkpoint
-from tonebench.models.pooling import LayerPool
+from tonebench.models.graph import Graph, Layer
+from tonebench.models.pooling import LayerPool, Moments
 
 _PARTS = ("feature_extractor", "feature_projection", "encoder")
 
@@ -48,11 +50,41 @@ class Wav2VecNetwork:
             self._running.watch = pool.add if pooling else lambda _: None
             return self._model.encoder(hidden, None if pool.mask.all() else pool.mask)[0], pool
 
+    def quantised(self) -> Callable[[np.ndarray], Moments]:
+        """The convolutions stay in PyTorch, in float32."""
+        graph, encoder = Graph(), self._model.encoder
+        layers = [
+            Layer(
+                own.attention,
+                own.layer_norm,
+                fed.intermediate_dense,
+                fed.output_dense,
+                own.final_layer_norm,
+            )
+            for own in self.layers
+            for fed in [own.feed_forward]
+        ]
+        if self._model.config.do_stable_layer_norm:
+            *below, last = graph.layers(graph.INPUT, layers, norm_first=True)
+            hidden = [*below, graph.norm(last, encoder.layer_norm)]
+        else:
+            hidden = graph.layers(graph.norm(graph.INPUT, encoder.layer_norm), layers, False)
+        session = graph.session(graph.moments(hidden))
+        del self.layers[:]  # the graph has its own weights
+
+        def pooled(window: np.ndarray) -> Moments:
+            frames = self._front_end(window)[None]
+            placed = (frames + encoder.pos_conv_embed(frames)).contiguous()
+            mean, variance = session.run(None, {graph.INPUT: placed.numpy()})
+            return Moments(frames.shape[1], mean[0], variance[0])
+
+        return pooled
+
     def _front_end(self, window: np.ndarray) -> torch.Tensor:
         """One clip at a time: group norm takes its statistics over padding, mask or no mask."""
         if self._normalise:
             window = (window - window.mean()) / np.sqrt(window.var() + 1e-7)
-        samples = torch.tensor(window[None], dtype=torch.float32, device=self._hardware.device)
+        samples = self._hardware.placed(window[None])
         convolved = self._model.feature_extractor(samples).transpose(1, 2)
         projected = self._model.feature_projection(convolved)
         return (projected[0] if isinstance(projected, tuple) else projected)[0]

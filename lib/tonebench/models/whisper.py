@@ -1,6 +1,8 @@
 """Whisper's encoder, run on a clip's own frames and not on 30 s of padding."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,9 +10,27 @@ from torch.nn import functional
 
 from tonebench.engine.hardware import Hardware
 from tonebench.models.checkpoint import Checkpoint
-from tonebench.models.pooling import LayerPool
+from tonebench.models.graph import Graph, Layer
+from tonebench.models.pooling import LayerPool, Moments
 
 _FFT, _HOP, _SAMPLES_PER_FRAME = 400, 160, 320
+
+
+def hidden_states(graph: Graph, encoder: Any) -> list[str]:
+    """Add the encoder to a graph whose input is a log-mel spectrogram of any length up to 30 s."""
+    x = graph.INPUT
+    for step in (encoder.conv1, encoder.conv2):
+        x = graph.node("Conv", x, step.weight, step.bias, pads=[1, 1], strides=step.stride)
+        x = graph.node("Gelu", x)
+    x = graph.node("Transpose", x, perm=[0, 2, 1])
+    frames = graph.node("Shape", x, start=1, end=2)
+    x = graph.node("Add", x, graph.node("Slice", encoder.embed_positions.weight, [0], frames))
+    layers = [
+        Layer(own.self_attn, own.self_attn_layer_norm, own.fc1, own.fc2, own.final_layer_norm)
+        for own in encoder.layers
+    ]
+    *below, last = graph.layers(x, layers, norm_first=True)
+    return [*below, graph.norm(last, encoder.layer_norm)]
 
 
 class WhisperNetwork:
@@ -58,13 +78,26 @@ class WhisperNetwork:
                 hidden = layer(hidden, attention)
             return encoder.layer_norm(hidden), pool
 
+    def quantised(self) -> Callable[[np.ndarray], Moments]:
+        graph = Graph()
+        session = graph.session(graph.moments(hidden_states(graph, self._encoder)))
+        del self._encoder, self.body, self.layers, self.front_end  # the graph has its own weights
+
+        def pooled(window: np.ndarray) -> Moments:
+            frames = math.ceil(len(window) / _SAMPLES_PER_FRAME)
+            mel = self._log_mel([window], torch.ones(1, 1, 2 * frames, dtype=torch.bool))
+            mean, variance = session.run(None, {graph.INPUT: mel.numpy()})
+            return Moments(frames, mean[0], variance[0])
+
+        return pooled
+
     def _log_mel(self, windows: list[np.ndarray], mel_mask: torch.Tensor) -> torch.Tensor:
         """The frames that Whisper's own front end gives for each clip followed by silence."""
         frames = mel_mask.shape[-1]
         audio = np.zeros((len(windows), frames * _HOP + _FFT), np.float32)
         for row, window in zip(audio, windows, strict=True):
             row[: len(window)] = window
-        samples = torch.from_numpy(audio).to(self._hann.device)
+        samples = self._hardware.placed(audio)
         spectrum = torch.stft(samples, _FFT, _HOP, window=self._hann, return_complex=True)
         power = spectrum.real.square() + spectrum.imag.square()
         mel = (self._filters @ power[..., :frames]).clamp(min=1e-10).log10()

@@ -9,7 +9,7 @@ from tonebench.report.methods import methods
 from tonebench.report.view import views_of
 
 # Each is a package here with a `Report`, imported only when needed since seaborn is slow to load.
-_STORIES = ("ladder", "deepdialogue", "voxemo", "emova", "multidialog")
+_STORIES = ("ladder", "deepdialogue", "voxemo", "emova", "multidialog", "speed")
 
 
 class ByCorpus(Layout):

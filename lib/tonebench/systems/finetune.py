@@ -33,6 +33,8 @@ _RULES = 1  # raise this with any change that alters a fit, since fits are cache
 class _Probabilities:
     """An extractor whose vector is a recogniser's probabilities."""
 
+    stays_here = True  # with the weights that were trained
+
     def __init__(self, encoder: Encoder, fit: object, load: Callable[[], Recogniser]) -> None:
         self.recipe = {**encoder.recipe, "fit": fit}
         self.batch_seconds, self._hardware, self._load = (

@@ -44,7 +44,7 @@ def open_chat(asked: Specification, settings: Mapping[str, Any], hears: bool) ->
     from tonebench.models.language_model import LanguageModel
     from tonebench.models.local_chat import LocalChat
 
-    return LocalChat(LanguageModel(asked.model, hears), settings["at-once"])
+    return LocalChat(LanguageModel(asked.model, hears, spreads=True), settings["at-once"])
 
 
 def api(asked: Specification) -> System:

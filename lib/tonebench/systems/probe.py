@@ -1,6 +1,7 @@
 """A linear classifier on fixed features."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import safetensors.numpy
 
 from tonebench.cache import Cache, hash_of
 from tonebench.corpora.corpus import groups_of
+from tonebench.corpora.degradation import at_speed
 from tonebench.corpora.folds import linked_groups
 from tonebench.engine.features import Extractor, Features
 from tonebench.errors import InputError
@@ -18,8 +20,12 @@ from tonebench.systems.ridge import RULES, TunedRidge, probabilities_of
 from tonebench.systems.saved import ENCODER, WEIGHTS, Restored
 from tonebench.systems.system import Stored, System, answers_from
 
-# What the weights rest on. Device, precision and library version change features only by rounding.
-_DEFINING = ("family", "revision", "padded", "normalised", "rules")
+# What the weights rest on. Device, float width and library version change only the rounding.
+_DEFINING = (
+    *("family", "revision", "padded", "normalised", "rules"),
+    *("trimmed", "first_layer", "int8_rules"),
+)
+SPEEDS = (0.9, 1.1)  # of the copies that augment training clips
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +36,7 @@ class TrainedProbe:
     out_of_fold: pd.DataFrame
 
     def probabilities(self, clips: pd.DataFrame) -> pd.DataFrame:
-        values = probabilities_of(self.features.of(clips), self.weights)
+        values = probabilities_of(self.features.each(clips), self.weights)
         return pd.DataFrame(values, clips.index, self.classes)
 
     def answers(self, clips: pd.DataFrame) -> pd.DataFrame:
@@ -41,8 +47,10 @@ class TrainedProbe:
 
 
 class Probe(System):
-    def __init__(self, name: str, extractor: Extractor, method: str) -> None:
-        self.name, self.extractor, self.method = name, extractor, method
+    def __init__(
+        self, name: str, extractor: Extractor, method: str, speeds: Sequence[float] = ()
+    ) -> None:
+        self.name, self.extractor, self.method, self._speeds = name, extractor, method, speeds
         self.features = Features(extractor, name)
         self._fitted = 0
 
@@ -54,11 +62,18 @@ class Probe(System):
     ) -> TrainedProbe:
         groups, labels = linked_groups(clips, groups_of(clips)), clips["label"].to_numpy()
         cache = Cache("probes", {"features": dict(self.extractor.recipe), "rules": RULES})
-        training = [clips["audio_hash"].tolist(), labels.tolist(), groups.tolist(), seed]
+        training = [
+            clips["audio_hash"].tolist(),
+            labels.tolist(),
+            groups.tolist(),
+            seed,
+            *self._speeds,
+        ]
         keys = [hash_of([part, training]) for part in ("weights", "held out")]
         weights, held_out = map(cache.get_array, keys)
         if weights is None or held_out is None:
-            ridge = TunedRidge(seed).fit(self.features.of(clips), labels, groups)
+            copies = pd.concat([clips, *(at_speed(clips, speed) for speed in self._speeds)])
+            ridge = TunedRidge(seed).fit(self.features.each(copies), labels, groups)
             weights, held_out = ridge.weights_, ridge.held_out_
             cache.put_array(keys[0], weights)
             cache.put_array(keys[1], held_out)
@@ -90,10 +105,10 @@ class Probe(System):
 def restore(name: str, folder: Path, description: dict[str, Any]) -> Restored:
     saved, extractor = description["features"], _saved_extractor(folder, description["features"])
     for setting in filter(saved.__contains__, _DEFINING):
-        if saved[setting] != extractor.recipe[setting]:
+        if saved[setting] != extractor.recipe.get(setting):
             raise InputError(
                 f"{name} was trained on features with {setting} {saved[setting]!r}, and here they "
-                f"have {extractor.recipe[setting]!r}. Upgrade tonebench, or train it again."
+                f"have {extractor.recipe.get(setting)!r}. Upgrade tonebench, or train it again."
             )
     weights = safetensors.numpy.load((folder / WEIGHTS).read_bytes())["weights"]
     if weights.shape[1] != len(description["classes"]):
@@ -105,7 +120,12 @@ def restore(name: str, folder: Path, description: dict[str, Any]) -> Restored:
 def _saved_extractor(folder: Path, saved: dict[str, Any]) -> Extractor:
     if saved["family"] == "acoustic":
         return AcousticFeatures()
+    from tonebench.engine.hardware import Hardware, workers_hardware
     from tonebench.models.encoder import Encoder
 
-    model = saved["model"] or str((folder / ENCODER).absolute())
-    return Encoder(model, saved["padded"], saved["revision"])
+    model, is_int8 = saved["model"] or str((folder / ENCODER).absolute()), "int8_rules" in saved
+    hardware = (
+        Hardware("cpu", "float32", True) if is_int8 else replace(workers_hardware(), int8=False)
+    )
+    heard = {"trims": saved.get("trimmed", False), "first_layer": saved.get("first_layer", 0)}
+    return Encoder(model, saved["padded"], saved["revision"], hardware=hardware, **heard)

@@ -37,15 +37,23 @@ def _acoustic(asked: Specification) -> System:
 
 
 def _probe(asked: Specification) -> System:
+    from tonebench.engine.hardware import workers_hardware
     from tonebench.models.encoder import Encoder
-    from tonebench.systems.probe import Probe
+    from tonebench.systems.probe import SPEEDS, Probe
 
-    padded = "padded" in asked.options
-    encoder = Encoder(asked.model, padded)
-    method = f"the mean and standard deviation of every layer of {asked.title}, frozen"
-    if encoder.recipe["family"] == "whisper":
+    padded, speeds = "padded" in asked.options, SPEEDS * ("augment" in asked.options)
+    trims = not padded and "whole" not in asked.options
+    heard: dict[str, Any] = {"trims": trims, "first_layer": 0 if padded else None}
+    encoder = Encoder(asked.model, padded, hardware=workers_hardware(), **heard)
+    recipe = encoder.recipe
+    layers = f"layer {first} and above" if (first := recipe.get("first_layer")) else "every layer"
+    method = f"the mean and standard deviation of {layers} of {asked.title}, frozen"
+    if recipe["family"] == "whisper":
         method += f" and run {'with' if padded else 'without'} its 30 s padding"
-    return Probe(asked.name, encoder, method)
+    method += " in 8-bit integers" * (recipe["precision"] == "int8")
+    method += ", on clips trimmed of edge silence" * trims
+    method += ", with training clips also played 10% slower and faster" * bool(speeds)
+    return Probe(asked.name, encoder, method, speeds)
 
 
 def _finetune(asked: Specification) -> System:
@@ -85,9 +93,10 @@ KINDS = {
     "probe": Kind(
         "probe:MODEL",
         "a linear probe on a frozen Whisper, wav2vec 2.0, HuBERT or WavLM (hub id or folder); "
-        "MODEL+padded keeps Whisper's 30 s padding",
+        "+augment trains on faster and slower copies too, +whole keeps edge silence, and +padded "
+        "gives Whisper's stock features",
         _probe,
-        ("padded",),
+        ("augment", "whole", "padded"),
     ),
     "finetune": Kind(
         "finetune:MODEL",
@@ -136,7 +145,17 @@ KINDS = {
         (*_PROMPTED, *LOCAL, "likelihood", "base"),
     ),
 }
-_SWITCHES = ("anneal", "padded", "remote-code", "likelihood", "lora", "projector", "words")
+_SWITCHES = (
+    "anneal",
+    "augment",
+    "whole",
+    "padded",
+    "remote-code",
+    "likelihood",
+    "lora",
+    "projector",
+    "words",
+)
 
 
 def named_systems(systems: Systems) -> list[tuple[str, Any]]:

@@ -1,6 +1,5 @@
 """From per-item measures to scores. A system's unusable reply counts; a judge's does not."""
 
-
 import pandas as pd
 
 from tonebench.keys import METRICS, SOURCE_RULE

@@ -52,8 +52,10 @@ def _texts(turns: Exchanges, seed: int) -> _Texts:
     texts = {}
     for name, rows in turns.replies.items():
         own = rows.get("transcript") if "audio" in rows else said(rows)
-        if name == REFERENCE:
-            own = rows["text"].replace("", None) if own is None else own[rows["audio_hash"].notna()]
+        if name == REFERENCE and "transcript" in rows:
+            own = rows["transcript"][rows["audio_hash"].notna()]
+        elif name == REFERENCE:
+            own = rows["text"][rows["text"] != ""]
         if own is not None:
             texts[name] = own.dropna().map(mended).astype("str")
     other = partners(turns.references.rows.loc[texts[REFERENCE].index], seed)
@@ -85,7 +87,7 @@ def meaning(turns: Exchanges, language_model: str, *, seed: int = 0) -> Part:
 def _overlap(turns: Exchanges, texts: _Texts) -> Part:
     true = turns.replies[REFERENCE]
     wanted = true["text"].where(true["text"] != "", true.get("transcript", "")).map(mended)
-    if (wanted := wanted[wanted.map(language.words).map(bool)]).empty:
+    if (wanted := wanted[wanted != ""]).empty:
         return not_measured(OVERLAP, "The references have no words.")
     # The reference is a ceiling only where its speech was transcribed and its text was given.
     is_ceiling = (true["text"] != "") & ("transcript" in true)
