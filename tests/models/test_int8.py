@@ -1,4 +1,4 @@
-"""What a CPU runs by default. The other tests run in float32, whose figures no processor changes."""
+"""What a CPU runs by default. Other tests use float32, whose figures no processor changes."""
 
 import numpy as np
 import pandas as pd

@@ -33,6 +33,7 @@ def chat(real_sample):
     """Each turn, with the one before it as a system's reply."""
     rows = pd.read_json(real_sample("topical-chat") / "test_freq.jsonl", lines=True)
     texts = rows["value"].str.split().str.join(" ")
+    texts = texts.str.replace("\u2019", "'").str.replace("\u201c", '"')  # one turn has curly quotes
     return table(text=texts, dialogue=rows["conv_id"]), table(text=np.roll(texts, 1))
 
 
@@ -149,3 +150,12 @@ def test_a_model_that_cannot_read_is_refused_and_costs_only_perplexity():
     result = graded(table(text=["a", "b"]), table(text=["a", "c"]), language_model=WHISPER)
     assert "needs a causal model" in reasons(result)["perplexity"]
     assert values(result)["distinct_1"] == 1
+
+
+def test_bleu_has_no_interval_where_it_is_only_smoothing():
+    references = table(text=[f"we saw {n} of them there" for n in range(30)])
+    replies = table(text=[f"we {'also ' * (n % 3)}have none of those" for n in range(30)])
+    lows = (
+        graded(references, replies).scores.query("system == 'replies'").set_index("metric")["low"]
+    )
+    assert (np.isnan(lows["bleu"]), lows["bleu_1"] > 0) == (True, True)

@@ -5,7 +5,7 @@ import os
 import pickle
 import re
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, ExitStack
 from itertools import islice
@@ -26,6 +26,10 @@ _Done = TypeVar("_Done")
 
 
 class Model(Protocol):
+    @property
+    def recipe(self) -> Mapping[str, Any]:
+        """Two models of a kind with one recipe are the same."""
+
     def start(self) -> AbstractContextManager[Executor]:
         """Load weights, and give the threads to work from."""
 
@@ -130,7 +134,7 @@ def _on_workers(
     from distributed import KilledWorker, as_completed
 
     client, unloaded = _State.client, cloudpickle.dumps(model)
-    key = hash_of([type(model).__name__, getattr(model, "recipe", unloaded.hex())])
+    key = hash_of([type(model).__name__, dict(model.recipe)])
 
     def room() -> int:
         return _TASKS_A_WORKER * max(1, len(client.nthreads()))

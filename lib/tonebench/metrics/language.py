@@ -14,6 +14,8 @@ import numpy as np
 from tonebench.errors import InputError
 from tonebench.metrics.transcripts import mended, plain
 
+LEAST_MATCHES = 10  # of its longest n-grams, for BLEU to be more than its smoothing
+
 _ORDERS = 4
 _SYSTEM_WORDNET = "/usr/share/wordnet"
 _LEXICOGRAPHER_FILES = 45

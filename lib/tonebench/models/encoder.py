@@ -35,10 +35,11 @@ class Encoder:
         hardware: Hardware | None = None,
         trims: bool = False,
         first_layer: int | None = 0,
+        depth: int | None = None,
     ) -> None:
         """By default it is exact: every layer of the whole clip, on this machine and not in int8.
 
-        With `first_layer` None, Whisper's lowest third is left out.
+        With `first_layer` None, Whisper's lowest third is left out. Layers above `depth` never run.
         """
         self.checkpoint = open_checkpoint(model, revision)
         config = self.checkpoint.config()
@@ -53,7 +54,7 @@ class Encoder:
         self._padded = padded
         self._normalise = self._family != "whisper" and self._expects_normalised_audio()
         self.hardware = hardware or replace(choose_hardware(), int8=False)
-        self.stays_here, self._trims = hardware is None, trims
+        self.stays_here, self._trims, self._depth = hardware is None, trims, depth
         self._is_int8 = self.hardware.int8 and not padded and can_hold(config)
         self._quantised: Callable[[np.ndarray], Moments] | None = None
         self._first_layer = (
@@ -73,6 +74,7 @@ class Encoder:
         }
         self.recipe |= {"trimmed": True} if trims else {}
         self.recipe |= {"first_layer": self._first_layer} if self._first_layer else {}
+        self.recipe |= {"depth": depth} if depth else {}
         self.recipe |= INT8 if self._is_int8 else {}
 
     def _expects_normalised_audio(self) -> bool:
@@ -96,10 +98,14 @@ class Encoder:
             self._quantised = network.quantised()
 
     def network(self) -> WhisperNetwork | Wav2VecNetwork:
-        if self._network is None and self._family == "whisper":
+        if self._network is not None:
+            return self._network
+        if self._family == "whisper":
             self._network = WhisperNetwork(self.checkpoint, self.hardware, self._padded)
-        elif self._network is None:
+        else:
             self._network = Wav2VecNetwork(self.checkpoint, self.hardware, self._normalise)
+        if self._depth:
+            del self._network.layers[self._depth :]
         return self._network
 
     def batches(self, pieces: list[np.ndarray]) -> Iterator[list[int]]:

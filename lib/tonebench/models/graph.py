@@ -5,6 +5,7 @@ operators. It takes one clip at a time, so a clip's rounding never depends on an
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -51,6 +52,12 @@ class Graph:
 
     def __init__(self) -> None:
         self._nodes, self._constants, self._numbers = list[Any](), list[Any](), count()
+        self._inputs = {self.INPUT: TensorProto.FLOAT}
+
+    def given(self, name: str, dtype: type) -> str:
+        """A further input."""
+        self._inputs[name] = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return name
 
     def node(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
@@ -79,8 +86,9 @@ class Graph:
     def norm(self, x: str, norm: nn.LayerNorm) -> str:
         return self.node("LayerNormalization", x, norm.weight, norm.bias, epsilon=norm.eps)
 
-    def _attended(self, x: str, attention: Any) -> str:
+    def _attended(self, x: str, attention: Any, bias: str) -> str:
         sides = [self.linear(x, getattr(attention, f"{side}_proj")) for side in "qkv"]
+        sides += ["", "", bias] if bias else []
         mixed = self.node(
             "MultiHeadAttention", *sides, num_heads=attention.num_heads, domain=_FUSED
         )
@@ -91,20 +99,17 @@ class Graph:
         wide = self.node("Gelu", self.linear(x, layer.widen))
         return self.linear(wide, layer.narrow, by_frame=True)
 
-    def layers(self, x: str, layers: Sequence[Layer], norm_first: bool) -> list[str]:
-        """The input, and each layer's output."""
+    def layers(
+        self, x: str, layers: Sequence[Layer], norm_first: bool, bias: str = ""
+    ) -> list[str]:
+        """The input, and each layer's output. `bias` is added to the scores of attention."""
         hidden = [x]
         for layer in layers:
-            if norm_first:
-                x = self.node(
-                    "Add", x, self._attended(self.norm(x, layer.attention_norm), layer.attention)
-                )
-                x = self.node("Add", x, self._fed(self.norm(x, layer.feed_norm), layer))
-            else:
-                x = self.norm(
-                    self.node("Add", x, self._attended(x, layer.attention)), layer.attention_norm
-                )
-                x = self.norm(self.node("Add", x, self._fed(x, layer)), layer.feed_norm)
+            attend = partial(self._attended, attention=layer.attention, bias=bias)
+            feed = partial(self._fed, layer=layer)
+            for step, norm in ((attend, layer.attention_norm), (feed, layer.feed_norm)):
+                x = self.node("Add", x, step(self.norm(x, norm) if norm_first else x))
+                x = x if norm_first else self.norm(x, norm)
             hidden.append(x)
         return hidden
 
@@ -118,11 +123,11 @@ class Graph:
 
     def session(self, outputs: Sequence[str]) -> onnxruntime.InferenceSession:
         """It runs on the calling thread alone, and any number of threads may call it."""
-        given, *found = (
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
-            for name in (self.INPUT, *outputs)
+        given, found = (
+            [helper.make_tensor_value_info(name, kind, None) for name, kind in side.items()]
+            for side in (self._inputs, dict.fromkeys(outputs, TensorProto.FLOAT))
         )
-        graph = helper.make_graph(self._nodes, "encoder", [given], found, self._constants)
+        graph = helper.make_graph(self._nodes, "encoder", given, found, self._constants)
         versions = [helper.make_opsetid("", 20), helper.make_opsetid(_FUSED, 1)]
         model = helper.make_model(graph, ir_version=9, opset_imports=versions)
         options = onnxruntime.SessionOptions()

@@ -72,20 +72,20 @@ class Voices:
         if not has_layer and str(config.get("architectures")).count("ForXVector"):
             self._features = Features(XVectors(checkpoint), "Voices")
             return
-        self._features = Features(
-            Encoder(model, hardware=replace(workers_hardware(), int8=False)), "Voices"
-        )
-        self._layers = config.get("encoder_layers") or config["num_hidden_layers"]
-        if has_layer and not (layer.isdecimal() and int(layer) <= self._layers):
-            raise InputError(f"{self.title} has the layers 0 to {self._layers}, and not {layer!r}.")
-        self.layer = int(layer) if has_layer else min(_DEFAULT_LAYER, self._layers)
-        self.title += f"+layer={self.layer}"
+        layers = config.get("encoder_layers") or config.get("num_hidden_layers", 0)
+        if has_layer and not (layer.isdecimal() and int(layer) <= layers):
+            raise InputError(f"{self.title} has the layers 0 to {layers}, and not {layer!r}.")
+        self.layer = int(layer) if has_layer else min(_DEFAULT_LAYER, layers)
+        self.title, self._depth = f"{self.title}+layer={self.layer}", min(self.layer + 1, layers)
+        hardware = replace(workers_hardware(), int8=False)
+        encoder = Encoder(model, hardware=hardware, trims=True, depth=self._depth)
+        self._features = Features(encoder, "Voices")
 
     def of(self, clips: pd.DataFrame) -> np.ndarray:
         vectors = self._features.of(clips).astype(float)
         if self.layer is None:
             return vectors
-        return vectors.reshape(len(clips), self._layers + 1, 2, -1)[:, self.layer, 0].copy()
+        return vectors.reshape(len(clips), self._depth + 1, 2, -1)[:, self.layer, 0].copy()
 
     def provenance(self) -> dict[str, Any]:
         return {"model": self.title} | self._features.provenance()

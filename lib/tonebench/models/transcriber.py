@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -17,8 +17,8 @@ from tonebench.engine.hardware import in_halves, workers_hardware
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.checkpoint import open_checkpoint, quiet
-from tonebench.models.graph import INT8, Graph, can_hold
-from tonebench.models.whisper import hidden_states
+from tonebench.models.graph import INT8, can_hold
+from tonebench.models.whisper import ThinlyPadded
 from tonebench.progress import Bar
 
 _RULES = 1  # raise this with any change that alters a transcript
@@ -43,7 +43,7 @@ class Transcriber:
             "rules": _RULES,
         }
         self._is_int8 = self._hardware.int8 and can_hold(self._checkpoint.config())
-        self.recipe |= INT8 if self._is_int8 else {}
+        self.recipe |= INT8 | {"padding": "thinned"} if self._is_int8 else {}
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
@@ -53,9 +53,8 @@ class Transcriber:
         return model.to(self._hardware.device), self._checkpoint.load_processor(with_audio=True)
 
     @cached_property
-    def _quantised(self) -> Any:
-        graph = Graph()
-        return graph.session(hidden_states(graph, self._loaded[0].model.encoder)[-1:])
+    def _quantised(self) -> ThinlyPadded:
+        return ThinlyPadded(self._loaded[0].model.encoder)
 
     def start(self) -> Executor:
         return ThreadPoolExecutor(1)
@@ -77,14 +76,12 @@ class Transcriber:
     def _heard(self, batch: list[tuple[str, Any]]) -> list[str]:
         return in_halves(self._transcribe, [clip for _, clip in batch])
 
-    def _encoded(self, spectrograms: torch.Tensor) -> dict[str, Any]:
+    def _encoded(self, spectrograms: torch.Tensor, samples: list[int]) -> dict[str, Any]:
         from transformers.modeling_outputs import BaseModelOutput
 
-        session = self._quantised
         with self._hardware.workers(one_a_core=True) as threads:
-            given = ({Graph.INPUT: one[None].numpy()} for one in spectrograms)
-            hidden = [found[0] for found in threads.map(partial(session.run, None), given)]
-        return {"encoder_outputs": BaseModelOutput(torch.from_numpy(np.concatenate(hidden)))}
+            hidden = np.stack(list(threads.map(self._quantised, spectrograms.numpy(), samples)))
+        return {"encoder_outputs": BaseModelOutput(torch.from_numpy(hidden))}
 
     def _transcribe(self, clips: Sequence[Any]) -> list[str]:
         audio = list(map(samples_of, clips))
@@ -105,7 +102,7 @@ class Transcriber:
         if getattr(model.generation_config, "is_multilingual", False):
             options |= {"task": "transcribe", "language": language_of(clips[0])}
         if self._is_int8 and not is_long:  # a long clip's windows depend on what is decoded
-            inputs = self._encoded(inputs.input_features)
+            inputs = self._encoded(inputs.input_features, [len(audio[n]) for n in heard])
         else:
             inputs = inputs.to(self._hardware.device)
         with torch.no_grad(), self._hardware.autocast(), quiet():

@@ -14,9 +14,10 @@ from tonebench.models.graph import Graph, Layer
 from tonebench.models.pooling import LayerPool, Moments
 
 _FFT, _HOP, _SAMPLES_PER_FRAME = 400, 160, 320
+_WHOLE_PADDING_FRAMES, _STRIDE = 150, 6
 
 
-def hidden_states(graph: Graph, encoder: Any) -> list[str]:
+def _hidden_states(graph: Graph, encoder: Any, kept: str = "", bias: str = "") -> list[str]:
     """Add the encoder to a graph whose input is a log-mel spectrogram of any length up to 30 s."""
     x = graph.INPUT
     for step in (encoder.conv1, encoder.conv2):
@@ -25,12 +26,34 @@ def hidden_states(graph: Graph, encoder: Any) -> list[str]:
     x = graph.node("Transpose", x, perm=[0, 2, 1])
     frames = graph.node("Shape", x, start=1, end=2)
     x = graph.node("Add", x, graph.node("Slice", encoder.embed_positions.weight, [0], frames))
+    x = graph.node("Gather", x, kept, axis=1) if kept else x
     layers = [
         Layer(own.self_attn, own.self_attn_layer_norm, own.fc1, own.fc2, own.final_layer_norm)
         for own in encoder.layers
     ]
-    *below, last = graph.layers(x, layers, norm_first=True)
+    *below, last = graph.layers(x, layers, norm_first=True, bias=bias)
     return [*below, graph.norm(last, encoder.layer_norm)]
+
+
+class ThinlyPadded:
+    """The encoder's output for all 30 s, in int8, from the speech and a sample of the padding.
+
+    The decoder needs the padding, but its frames are nearly alike. So one in six stands for its
+    neighbours: it has their weight in attention, and is repeated in the output.
+    """
+
+    def __init__(self, encoder: Any) -> None:
+        graph, self._frames = Graph(), len(encoder.embed_positions.weight)
+        inputs = graph.given("kept", np.int64), graph.given("bias", np.float32)
+        self._session = graph.session(_hidden_states(graph, encoder, *inputs)[-1:])
+
+    def __call__(self, mel: np.ndarray, samples: int) -> np.ndarray:
+        whole = min(self._frames, samples // _SAMPLES_PER_FRAME + _WHOLE_PADDING_FRAMES)
+        kept = np.append(np.arange(whole), np.arange(self._frames - 1, whole - 1, -_STRIDE)[::-1])
+        stands_for = np.diff(kept, prepend=-1)
+        bias = np.tile(np.log(stands_for, dtype=np.float32), (1, 1, len(kept), 1))
+        [hidden] = self._session.run(None, {Graph.INPUT: mel[None], "kept": kept, "bias": bias})
+        return np.repeat(hidden[0], stands_for, axis=0)
 
 
 class WhisperNetwork:
@@ -80,7 +103,7 @@ class WhisperNetwork:
 
     def quantised(self) -> Callable[[np.ndarray], Moments]:
         graph = Graph()
-        session = graph.session(graph.moments(hidden_states(graph, self._encoder)))
+        session = graph.session(graph.moments(_hidden_states(graph, self._encoder)))
         del self._encoder, self.body, self.layers, self.front_end  # the graph has its own weights
 
         def pooled(window: np.ndarray) -> Moments:

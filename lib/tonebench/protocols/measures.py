@@ -16,6 +16,7 @@ _BOUNDS = {
     "score": (0, 10),
     "similarity": (-1, 1),
     "correlation": (-1, 1),
+    "perplexity": (1, np.inf),
     "ms": (-np.inf, np.inf),
 }
 

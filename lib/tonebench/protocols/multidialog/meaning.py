@@ -118,11 +118,16 @@ def _bleu(turns: Exchanges, sides: _Texts, wanted: pd.Series) -> Part:
     pairs = list(combinations((name for name in counts if name != REFERENCE), 2))
     for metric, order in (("bleu", 4), ("bleu_1", 1)):
         bleu = partial(language.bleu, order=order)
+        steady = {
+            name for name, own in counts.items() if own[order - 1].sum() >= language.LEAST_MATCHES
+        }
         for name, own in counts.items():
             figure = means.of_sums(bleu, own.to_numpy(), groups[own.index])
+            figure |= {} if name in steady else {"low": np.nan, "high": np.nan}
             scores.append(turns.fields(name) | {"metric": metric} | figure)
         for name, other in pairs:
-            if len(both := counts[name].index.intersection(counts[other].index)):
+            both = counts[name].index.intersection(counts[other].index)
+            if len(both) and steady & {name, other}:
                 first, second = (counts[side].loc[both].to_numpy() for side in (name, other))
                 test = means.difference_of_sums(bleu, first, second, groups[both], len(pairs))
                 key = {"metric": metric, "versus": {"system": other}}

@@ -54,11 +54,14 @@ class Stock:
 
 def encoder(model: str) -> Stock:
     """The mean and standard deviation of every layer, over the clip's own frames."""
-    from transformers import AutoModel
+    from transformers import AutoModel, Wav2Vec2FeatureExtractor, WhisperFeatureExtractor
 
     checkpoint, device = open_checkpoint(model), choose_hardware().device
-    front_end, network = checkpoint.load_front_end(False), checkpoint.load(AutoModel, ()).to(device)
-    is_whisper = network.config.model_type == "whisper"
+    network = checkpoint.load(AutoModel, ()).to(device)
+    if is_whisper := network.config.model_type == "whisper":
+        front_end = WhisperFeatureExtractor(feature_size=network.config.num_mel_bins)
+    else:
+        front_end = Wav2Vec2FeatureExtractor.from_dict(checkpoint.preprocessor())
 
     def run(clips: list[Any]) -> list[np.ndarray]:
         audio = list(map(_read, clips))

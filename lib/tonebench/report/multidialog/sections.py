@@ -169,6 +169,8 @@ def fluency(grades: Grades) -> Panel:
 
 def voice(grades: Grades) -> Panel:
     note = "The cosine between the voices of a reply and of its reference."
+    if "+layer=" in grades.provenance.get("speaker_model", {}).get("model", ""):
+        note += " A layer of an encoder also hears the words, so saying the same ones raises it."
     if auc := grades.score(REFERENCE, "speaker_auc"):
         note += (
             f" This model puts a pair of one speaker above a pair of two {amount(auc)} of the time."
