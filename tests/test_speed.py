@@ -36,3 +36,6 @@ def test_a_stored_run_of_format_1_opens():
     stored = tonebench.reopen(Path(__file__).parent / "fixtures" / "speed-format-1")
     assert "times as fast" in str(stored)
     assert "The limit" in stored.details().html
+    assert (
+        "−12.5" in stored.details().html
+    )  # ours less stock's, which is stored the other way round

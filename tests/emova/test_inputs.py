@@ -98,6 +98,20 @@ def test_a_function_hears_a_spoken_question_and_its_speech_is_transcribed(fresh_
     assert "synthetic voice" in messages(result, "not_comparable")
 
 
+def test_a_failure_on_a_written_question_is_named_though_the_spoken_one_worked(tmp_path):
+    def reply(question, audio, image):
+        if question == "Second?":
+            raise RuntimeError("too hard")
+        return "Yes."
+
+    for item in "ab":
+        write_audio(tmp_path / f"{item}.flac")
+    references = pd.DataFrame({"id": ["a", "b"], "question": ["First?", "Second?"]})
+    result = run_steps("emova", references=references, systems=reply, question_audio=tmp_path)
+    [finding] = result.findings.query("kind == 'missing_predictions'").itertuples()
+    assert ("too hard" in finding.message, list(finding.clips)) == (True, ["b"])
+
+
 def test_unmatched_ids_and_missing_audio_are_named_before_any_request(scripted, tmp_path, capsys):
     replies = pd.DataFrame(
         {"id": ["q1", "q2", "q99"], "text": "Yes", "audio": [str(tmp_path / "gone.wav"), "", ""]}

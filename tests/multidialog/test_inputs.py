@@ -135,6 +135,13 @@ def test_a_table_s_history_follows_its_turns_and_never_holds_the_answer():
     assert seen == [["q1", "a1", "q2"], ["q1"], ["q3"]]
 
 
+@pytest.mark.parametrize("turn", ["", "second", "inf"])
+def test_a_turn_that_has_no_place_in_the_history_is_refused(turn):
+    references = table(dialogue=[*"xx"], turn=["1", turn], text=["a1", "a2"])
+    with pytest.raises(InputError, match="history has no order"):
+        graded(references, systems=lambda history: "a")
+
+
 def test_a_live_system_may_reuse_one_file_fail_and_be_cached(tmp_path, fresh_cache):
     calls = []
 

@@ -50,7 +50,9 @@ def _listed(path: Path) -> pd.DataFrame:
     rows = table.rows[list(_COLUMNS)]
     ids = rows["file_name"].str.replace(r"^.*[/\\]|\.\w+$", "", regex=True)
     table.refuse(~ids.str.contains(r"\d[a-z]$"), "the file_name does not end in an actor's letter.")
-    table.refuse(~rows["turn"].str.fullmatch(r"\d+"), "the utterance_id is not a whole number.")
+    table.refuse(
+        ~rows["turn"].str.fullmatch(r"\d+(\.0)?"), "the utterance_id is not a whole number."
+    )
     table.refuse(rows["dialogue"] == "", "no conv_id.")
     rows = rows.drop(columns="file_name").assign(id=ids, speaker=ids.str[-1])
     return columns.without_repeats(table, rows, "values")[0]

@@ -24,6 +24,8 @@ from tonebench.systems.function import import_function
 from tonebench.systems.live import Call, LiveFunction
 from tonebench.systems.registry import named_systems
 from tonebench.systems.specification import parse_specification
+from tonebench.tables.text import to_numbers
+from tonebench.wording import listing
 
 _SAID = ("speaker", "text", "audio", "video", "emotion")
 _MEDIA = ("audio", "video")
@@ -78,8 +80,21 @@ def open_functions(systems: Any) -> list[LiveFunction]:
     return opened
 
 
+def _require_an_order(turns: pd.DataFrame) -> None:
+    """A turn in the wrong place would show a system what is said later."""
+    written = turns["turn"].astype("str")
+    is_needed = (written != "").groupby(turns["group"]).transform("any")
+    is_needed &= turns["group"].duplicated(keep=False)
+    if len(unplaced := turns["id"][is_needed & ~np.isfinite(to_numbers(written)[0])]):
+        raise InputError(
+            f"The turn of {listing(unplaced)} is not a number, so the history has no order. Number "
+            "every turn, or remove that column to use the file's order."
+        )
+
+
 def _histories(items: References) -> dict[str, list[dict[str, Any]]]:
     """What was said before each turn, oldest first. A row's question comes before its reply."""
+    _require_an_order(items.turns)
     before: dict[str, list[dict[str, Any]]] = {}
     for _, dialogue in items.turns.sort_values("position").groupby("group"):
         said: list[dict[str, Any]] = []

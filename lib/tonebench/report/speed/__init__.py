@@ -35,8 +35,8 @@ class Report(Story):
     def verdict(self) -> str:
         first = self._timings[0]
         return (
-            f"tonebench's {first.task} of {first.model} came {_times(first)} as stock "
-            "transformers'."
+            f"tonebench extracts the features of {first.model} {_times(first)} as stock "
+            "transformers."
         )
 
     @property
@@ -53,8 +53,7 @@ class Report(Story):
     def caveat(self) -> str:
         return (
             "Each ratio is from one run on one machine. Much of the gain is padding and "
-            "silence that "
-            "is skipped, so it shrinks on long clips that are full of speech."
+            "silence that is skipped, so it shrinks on long clips that are full of speech."
         )
 
     @cached_property
@@ -76,11 +75,7 @@ class Report(Story):
         scores = {
             name: self._lookup.score(name, metric, **key) for name in (OURS, STOCK, STOCK_FEATURES)
         }
-        gaps = {
-            gap.versus["system"]: gap
-            for gap in self.record.comparisons.itertuples()
-            if (gap.system, gap.metric, gap.condition) == (OURS, metric, key["condition"])
-        }
+        gaps = {name: self._gap(name, metric, key["condition"]) for name in scores}
         details = {
             OURS: f"in {row.precision}; {row.checking:.1f} s of it is checking the files",
             STOCK: f"{_STOCK[row.task]}; batches of {row.batch:g}",
@@ -92,33 +87,45 @@ class Report(Story):
                 [
                     _seconds(row.ours if name == OURS else row.stock, row),
                     score_cell(score),
-                    gap_cell(gaps.get(name)),
+                    gap_cell(gaps[name]),
                 ],
                 details[name],
             )
             for name, score in scores.items()
             if score
         ]
-        note = f"{count(int(row.clips), 'clip')}, {row.audio / 3600:.2f} hours."
+        note = f"{count(int(row.clips), 'clip')}, {row.audio / 60:,.1f} minutes of audio."
         if row.task == "features":
             rows.append(
                 Row("The limit", [_seconds(row.limit, row), Cell(), Cell()], self._rates(), True)
             )
             note += (
                 f" Trimming left {row.heard / row.audio:.0%} of the audio. The limit is "
-                "the time of our "
-                "matrix products alone, at this machine's best rates; we reach "
+                "the time of our matrix products alone, at this machine's best rates; we reach "
                 f"{row.limit / row.ours:.0%} of it."
             )
-        against = " and ".join(amount(s) for name, s in scores.items() if s and name != OURS)
-        answer = f"{_times(row)}; {METRICS[metric].title} {amount(scores[OURS])} against {against}."
+        answer = (
+            f"{_times(row)}; {METRICS[metric].title} {amount(scores[OURS])} against stock's "
+            f"{amount(scores[STOCK])}"
+        )
+        if probed := scores[STOCK_FEATURES]:
+            answer += f", or {amount(probed)} with our probe on its features"
         grid = Grid(["", "Time", heading(metric), "tonebench less this"], rows)
         return Panel(
             f"{row.task.capitalize()}, {row.model.rpartition('/')[2]}",
             "how much faster, and at what cost?",
-            answer,
+            f"{answer}.",
             [grid, note],
         )
+
+    def _gap(self, other: str, metric: str, condition: str) -> Any:
+        """Ours less the other, though a stored comparison may have either one first."""
+        for gap in self.record.comparisons.itertuples():
+            sides = {gap.system, gap.versus["system"]}
+            if (sides, gap.metric, gap.condition) == ({OURS, other}, metric, condition):
+                turned = {"difference": -gap.difference, "low": -gap.high, "high": -gap.low}
+                return gap if gap.system == OURS else gap._replace(**turned)
+        return None
 
     def _rates(self) -> str:
         rates = self._machine["operations_a_second"].items()
@@ -151,16 +158,13 @@ class Report(Story):
     def methods(self) -> str:
         return (
             f"We timed tonebench {self.record.provenance['versions']['tonebench']} against "
-            "transformers "
-            "and scikit-learn, from the audio files to the result, leaving out imports, "
-            "loading weights "
-            "and fitting the classifier. Stock had its fastest batch size, and tonebench "
-            "ran between its "
-            "two halves. tonebench's time includes checking each file and writing an "
-            "empty cache, and "
-            "not the search for copies. UAR is on held-out folds."
+            "transformers and scikit-learn, from the audio files to the result, leaving out "
+            "imports, loading weights and fitting the classifier. Stock had its fastest batch "
+            "size, and tonebench ran between its two halves. tonebench's time includes checking "
+            "each file and writing an empty cache, and not the search for copies. UAR is on "
+            "held-out folds."
         )
 
 
 def _seconds(seconds: float, row: Any) -> Cell:
-    return Cell(f"{seconds:,.1f} s", f"{row.audio / seconds:,.0f} times real time")
+    return Cell(f"{seconds:,.1f} s", f"{row.audio / seconds:,.1f} times real time")
