@@ -9,9 +9,10 @@ from tonebench.systems.least_squares import LeastSquares, Vectors, in_blocks
 
 PENALTIES = np.geomspace(0.01, 10, 7)  # per feature, so that one grid suits any width
 INNER_FOLDS = 5
-RULES = 2  # raise this with any change that alters a fit, since fits are cached
+RULES = 3  # raise this with any change that alters a fit, since fits are cached
 
-_LEAST_TO_UNMIX = 20  # held-out clips of each class
+# From less, the discriminant varies so much between training sets that intervals are too narrow.
+_UNMIX_GROUPS, _UNMIX_CLIPS_A_CLASS = 15, 60
 _SHRINKAGE = 0.05
 
 
@@ -37,7 +38,10 @@ class TunedRidge:
         best, final = len(PENALTIES) // 2, np.eye(classes + 1, classes)
         if usable.any():
             held, true = scores[:, usable], gold[usable]
-            maps = [_unmixing(own, true) for own in held]
+            is_enough = len(set(groups)) >= _UNMIX_GROUPS and (
+                np.bincount(true, minlength=classes).min() >= _UNMIX_CLIPS_A_CLASS
+            )
+            maps = [_unmixing(own, true) if is_enough else final for own in held]
             unmixed = [_applied(own, chosen) for own, chosen in zip(held, maps, strict=True)]
             best = int(np.argmin([fit_softmax(own, true, _balanced(true))[1] for own in unmixed]))
             final = maps[best] * fit_softmax(unmixed[best], true, np.ones(len(true)))[0]
@@ -84,8 +88,6 @@ def _unmixing(scores: np.ndarray, gold: np.ndarray) -> np.ndarray:
     Least squares alone gives too little to a class that lies between two others.
     """
     classes = scores.shape[1]
-    if np.bincount(gold, minlength=classes).min() < _LEAST_TO_UNMIX:
-        return np.eye(classes + 1, classes)
     means = np.array([scores[gold == number].mean(axis=0) for number in range(classes)])
     within = np.cov((scores - means[gold]).T, aweights=_balanced(gold))
     within += (_SHRINKAGE * np.trace(within) / classes + 1e-9) * np.eye(classes)
