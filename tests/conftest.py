@@ -19,6 +19,11 @@ def fresh_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture
+def int8(monkeypatch):
+    monkeypatch.setenv("TONEBENCH_PRECISION", "int8")
+
+
 @pytest.fixture(scope="session")
 def real_corpus():
     def find(name):

@@ -12,6 +12,7 @@ from tests.support import make_clips, make_labels, make_predictions, run_command
 from tonebench.about import DEMO
 from tonebench.cli import main
 from tonebench.corpora import locate, places
+from tonebench.progress import INTERVAL_VARIABLE
 
 
 @pytest.fixture(scope="module")
@@ -84,8 +85,12 @@ def test_an_unreachable_hub_is_named(study):
 def test_progress_reaches_the_terminal_and_a_repeat_run_encodes_nothing(
     study, fresh_cache, tmp_path
 ):
-    arguments = ["evaluate", study / "good.csv", "-m", "acoustic"]
-    first, repeat = (run_command(*arguments, cwd=tmp_path) for _ in range(2))
+    (tmp_path / "slow.py").write_text(  # work that takes under a second shows no progress
+        "import time\ndef predict(samples): return time.sleep(0.1) or 'sad'\npredict.version = '1'"
+    )
+    arguments = ["evaluate", study / "good.csv", "-m", "acoustic", "-m", "python:slow.predict"]
+    often = {INTERVAL_VARIABLE: "0.1"}
+    first, repeat = (run_command(*arguments, cwd=tmp_path, **often) for _ in range(2))
     assert "24/24" in first.stderr
     assert "left]" in first.stderr
     assert "24/24" not in repeat.stderr

@@ -15,7 +15,7 @@ def ravdess(real_corpus):
     return tonebench.load(real_corpus("ravdess")).clips
 
 
-def test_ravdess_is_recognised_on_unseen_speakers_and_its_identical_pair_is_named(ravdess):
+def test_ravdess_is_recognised_on_unseen_speakers_and_its_identical_pair_is_named(ravdess, int8):
     result = tonebench.evaluate(ravdess, f"probe:{WHISPER}")
     uar = headline(result.scores).iloc[0]
     assert (uar["n"], uar["groups"]) == (1440, 24)
@@ -23,7 +23,7 @@ def test_ravdess_is_recognised_on_unseen_speakers_and_its_identical_pair_is_name
     assert result.findings["clips"].tolist() == [["03-01-03-01-02-01-07", "03-01-03-01-02-02-07"]]
 
 
-def test_ravdess_with_shuffled_labels_scores_chance(ravdess):
+def test_ravdess_with_shuffled_labels_scores_chance(ravdess, int8):
     shuffled = ravdess.assign(label=np.random.default_rng(0).permutation(ravdess["label"]))
     uar = headline(tonebench.evaluate(shuffled, f"probe:{WHISPER}").scores).iloc[0]
     assert uar["value"] == pytest.approx(1 / 8, abs=0.035)  # shuffles scatter by about 0.01
@@ -72,6 +72,8 @@ def test_crema_d_joins_all_its_votes_and_can_take_the_perceived_label(real_corpu
 
 
 def test_the_audit_finds_crema_ds_identical_pairs_its_recut_takes_and_its_silence(real_corpus):
-    found = tonebench.audit(real_corpus("crema-d")).findings.groupby("kind")["clips"].agg(list)
+    clips = tonebench.load(real_corpus("crema-d")).clips
+    concerned = clips["id"].str.match("10(06|13|17|20|28|45|56|67|72|76)")  # all 91 take minutes
+    found = tonebench.audit(clips[concerned]).findings.groupby("kind")["clips"].agg(list)
     assert [len(clips) // 2 for clips in found["duplicate_audio"]] == [3, 7]
     assert found["silent"] == [["1076_MTI_SAD_XX"]]

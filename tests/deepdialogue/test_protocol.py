@@ -122,7 +122,7 @@ def test_a_corpus_that_cannot_serve_is_refused(clips, change, cause):
         run_steps("deepdialogue", corpus=clips, split="column", target="demo", systems="acoustic")
 
 
-def test_a_probe_trained_on_crema_d_carries_over_to_ravdess(real_corpus):
+def test_a_probe_trained_on_crema_d_carries_over_to_ravdess(real_corpus, int8):
     result = run_steps(
         "deepdialogue",
         corpus=real_corpus("crema-d"),

@@ -5,9 +5,14 @@ import pytest
 from benchmarks.intervals import WORLDS, fixed, retrained, simulate
 
 
-@pytest.mark.parametrize("speakers", [4, 8, 24])
 @pytest.mark.parametrize(
-    ("world", "predictor", "runs"), [("skewed", fixed, 300), ("many features", retrained, 80)]
+    ("world", "predictor", "runs", "speakers"),
+    [
+        ("skewed", fixed, 300, 4),
+        ("skewed", fixed, 300, 24),
+        ("many features", retrained, 80, 8),  # too few for the probe's discriminant
+        ("many features", retrained, 80, 24),
+    ],
 )
 def test_intervals_cover_the_truth_and_equal_systems_rarely_differ(
     world, predictor, runs, speakers

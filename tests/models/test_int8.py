@@ -23,11 +23,6 @@ SPEECH = [read_audio(path).samples for path in sorted((DEMO / "audio").iterdir()
 LAYER_NORM = {"feat_extract_norm": "layer", "do_stable_layer_norm": True}
 
 
-@pytest.fixture
-def int8(monkeypatch):
-    monkeypatch.setenv("TONEBENCH_PRECISION", "int8")
-
-
 @pytest.mark.parametrize(
     "model",
     [WHISPER, "facebook/wav2vec2-base-960h", ("hubert", LAYER_NORM), ("hubert", {})],
