@@ -74,6 +74,15 @@ def test_yes_scores_the_same_alone_and_beside_a_long_sentence(monkeypatch, tmp_p
     assert losses[0][0] == pytest.approx(losses[1][1], rel=1e-5)
 
 
+def test_only_the_logarithm_of_perplexity_has_an_interval_and_a_test():
+    texts = ["Yes", "I think so", "Not at all", "Maybe later"]
+    replies = table(text=texts).assign(system="a"), table(text=texts[::-1]).assign(system="b")
+    result = graded(table(text=texts), pd.concat(replies), language_model=GPT)
+    with_interval = set(result.scores.dropna(subset="low")["metric"])
+    for metrics in (with_interval, set(result.comparisons["metric"])):
+        assert metrics & {"log_perplexity", "perplexity"} == {"log_perplexity"}
+
+
 def test_empty_replies_are_counted_apart():
     references = table(text=["Yes"] * 4)
     result = graded(references, table(text=["Yes", "", "..."]), language_model=GPT)

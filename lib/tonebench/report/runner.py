@@ -24,8 +24,11 @@ from tonebench.report.notebooks import STEP, Notebook, tags
 
 _UNREPORTED = {STEP, "parameters", "injected-parameters"}
 
-# papermill cannot read an annotation such as `str | None`. Names are checked before it runs.
+# papermill cannot read `str | None`, or a comment with `=`. Names are checked before it runs.
 logging.getLogger("papermill").addFilter(lambda note: "unknown parameter" not in note.getMessage())
+logging.getLogger("papermill.translators").addFilter(
+    lambda note: "Unable to parse line" not in note.getMessage()
+)
 
 
 def _this_python(kernel_log: IO[bytes]) -> type[AsyncKernelManager]:

@@ -155,7 +155,11 @@ def _perplexity(turns: Exchanges, texts: _Texts, model: str) -> Part:
             is_empty = rows["value"].isna() & (rows["status"] == "ok")
             tables.append(rows.assign(status=rows["status"].mask(is_empty, "missing")))
     facts = {"language_model": {"model": reader.title} | reader.recipe}
-    return replace(scored(turns, tables), provenance=facts)
+    part = scored(turns, tables)
+    # A few replies decide the mean of the exponentials, so its interval would mostly miss.
+    part.scores.loc[part.scores["metric"] == "perplexity", ["low", "high"]] = np.nan
+    tested = part.comparisons[part.comparisons["metric"] != "perplexity"]
+    return replace(part, comparisons=tested, provenance=facts)
 
 
 def _variety(turns: Exchanges, texts: _Texts) -> Part:

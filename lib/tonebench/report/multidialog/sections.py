@@ -153,7 +153,7 @@ def fluency(grades: Grades) -> Panel:
     note = (
         "Each reply is read alone, so a dull one wins on perplexity: read it beside D-1 and D-2, "
         "the share of distinct words and word pairs. Those fall as replies are added, and have no "
-        "interval. One odd reply can decide the mean perplexity, and its logarithm is steadier."
+        "interval. One odd reply can decide the mean perplexity, so only its logarithm has one."
     )
     line = [grades.line("log_perplexity", REFERENCE), grades.line("distinct_2", REFERENCE)]
     return grades.panel(
