@@ -33,6 +33,7 @@ CHECKS = (
         "2",
         "--dist",
         "loadfile",
+        "--no-loadscope-reorder",  # which would leave the few slowest tests to one worker, last
         "notebooks",
         "tests",
         "lib",

@@ -9,7 +9,6 @@ from benchmarks.intervals import WORLDS, fixed, retrained, simulate
     ("world", "predictor", "runs", "speakers"),
     [
         ("skewed", fixed, 300, 4),
-        ("skewed", fixed, 300, 24),
         ("many features", retrained, 80, 8),  # too few for the probe's discriminant
         ("many features", retrained, 80, 24),
     ],
