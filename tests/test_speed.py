@@ -32,6 +32,15 @@ def test_the_limit_counts_whisper_s_multiplications():
     assert found == pytest.approx(150 * 2 * (linear / 4e9 + convolved / 1e9), rel=0.05)
 
 
+@pytest.mark.parametrize("measured", [[170.0, 400.0, 1100.0], [400.0, 170.0, 1100.0]])
+def test_the_limit_uses_the_faster_runtime(measured, monkeypatch):
+    monkeypatch.setenv("TONEBENCH_DEVICE", "cpu")
+    monkeypatch.setenv("TONEBENCH_PRECISION", "int8")
+    rates = iter(measured)
+    monkeypatch.setattr(machine, "_best_rate", lambda *_: next(rates))
+    assert machine.describe()["operations_a_second"] == {"float32": 400.0, "int8": 1100.0}
+
+
 def test_a_stored_run_of_format_1_opens():
     stored = tonebench.reopen(Path(__file__).parent / "fixtures" / "speed-format-1")
     assert "times as fast" in str(stored)

@@ -17,7 +17,8 @@ from tonebench.engine.hardware import Hardware, choose_hardware
 from tonebench.models.encoder import Encoder
 from tonebench.models.graph import Graph
 
-_ROWS, _WIDTH, _REPEATS, _TRIES = 1024, 1536, 8, 5
+_ROWS, _WIDTH, _REPEATS = 1024, 1536, 4
+_LEAST_TRIES, _LEAST_SECONDS = 3, 1.0  # a brief trial may fall wholly in a slow spell
 _EXTENSIONS = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_tile", "asimddp")
 
 
@@ -38,17 +39,21 @@ def _best_rate(hardware: Hardware, multiply: Callable[[], Any]) -> float:
             product = multiply()
         float(product[0][0][0])  # which waits for a GPU
 
-    tasks, seconds = range(torch.get_num_threads()), []
+    tasks, seconds = range(torch.get_num_threads()), list[float]()
     with hardware.workers(one_a_core=True) as threads:
-        for _ in range(_TRIES):
+        while len(seconds) < _LEAST_TRIES or sum(seconds) < _LEAST_SECONDS:
             start = time.perf_counter()
             list(threads.map(repeated, tasks))
             seconds.append(time.perf_counter() - start)
     return 2 * _ROWS * _WIDTH**2 * _REPEATS * len(tasks) / min(seconds)
 
 
+def _product(session: Any, rows: np.ndarray) -> Any:
+    return session.run(None, {Graph.INPUT: rows})[0]
+
+
 def _rates(hardware: Hardware) -> dict[str, float]:
-    """By precision, on every thread at once."""
+    """By precision, on every thread at once, in the faster runtime: they can differ twofold."""
     rows, layer, rates = torch.rand(1, _ROWS, _WIDTH), torch.nn.Linear(_WIDTH, _WIDTH), {}
     for precision in dict.fromkeys(["float32", hardware.precision]):
         sides = (
@@ -56,11 +61,14 @@ def _rates(hardware: Hardware) -> dict[str, float]:
         )
         rates[precision] = _best_rate(hardware, partial(torch.matmul, *sides))
     if hardware.int8:
-        graph = Graph()
-        session = graph.session([graph.linear(graph.INPUT, layer)])
-        rates["int8"] = _best_rate(
-            hardware, lambda: session.run(None, {graph.INPUT: rows.numpy()})[0]
-        )
+        exact, rounded = Graph(), Graph()
+        sessions = {
+            "float32": exact.session([exact.node("MatMul", Graph.INPUT, layer.weight)]),
+            "int8": rounded.session([rounded.linear(Graph.INPUT, layer)]),
+        }
+        for precision, session in sessions.items():
+            rate = _best_rate(hardware, partial(_product, session, rows.numpy()))
+            rates[precision] = max(rate, rates.get(precision, 0))
     return rates
 
 
