@@ -128,7 +128,7 @@ def test_a_probe_trained_on_crema_d_carries_over_to_ravdess(real_corpus, int8):
         corpus=real_corpus("crema-d"),
         target=real_corpus("ravdess"),
         systems="probe:openai/whisper-tiny",
-        per_class=80,
+        per_class=200,
     )
     key = {"corpus": "ravdess", "trained_on": "crema-d"}
     found = Lookup(result._record)

@@ -205,7 +205,7 @@ def test_real_emotions_are_recognised_and_shuffled_requests_give_chance(real_cor
     )
     replies = ravdess.rename(columns={"path": "audio", "label": "emotion", "speaker": "dialogue"})
     replies = replies[["id", "audio", "emotion", "dialogue"]]
-    speech = balanced(tonebench.load(real_corpus("crema-d")).clips, 80, seed=0)
+    speech = balanced(tonebench.load(real_corpus("crema-d")).clips, 200, seed=0)
     recogniser = emova.open_recogniser(f"probe:{WHISPER}", speech)
     shuffled = replies.assign(emotion=np.random.default_rng(0).permutation(replies["emotion"]))
     real, chance = (
