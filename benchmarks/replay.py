@@ -17,7 +17,9 @@ SPEAKERS_A_WEEK = 8
 
 
 def replayed(predictions: pd.DataFrame, system: str, condition: str) -> pd.DataFrame:
-    rows = predictions[(predictions["system"] == system) & predictions["trained_on"].isna()]
+    rows = predictions[predictions["system"] == system]
+    if "trained_on" in rows:  # only a run with transfer has it
+        rows = rows[rows["trained_on"].isna()]
     degraded, clean = (rows[rows["condition"] == name] for name in (condition, "none"))
     chance, week, parts = np.random.default_rng(0), 0, []
     for calls in (clean[~clean["group"].isin(degraded["group"])], degraded):
