@@ -1,5 +1,6 @@
 """Small corpora and models, made on the spot."""
 
+import json
 import os
 import subprocess
 import sys
@@ -13,9 +14,8 @@ import numpy as np
 import pandas as pd
 import soundfile
 
-from tonebench.report.notebooks import open_notebook
-
 ROOT = Path(__file__).resolve().parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
 WHISPER = "openai/whisper-tiny"
 
 
@@ -152,9 +152,22 @@ def open_offline(browser, path, width=1280, height=800):
     return page
 
 
+def run_cells(path, tags=None, **parameters):
+    """Execute a notebook's code without a kernel, so that a parameter can be any object."""
+    names = {}
+    for cell in json.loads(path.read_text())["cells"]:
+        own_tags = set(cell["metadata"].get("tags", []))
+        if cell["cell_type"] == "code" and (tags is None or own_tags & tags):
+            exec("".join(cell["source"]), names)
+        if "parameters" in own_tags:
+            names |= parameters
+    return names["result"]
+
+
 def run_steps(notebook, **parameters):
-    """The notebook's result, without a kernel."""
-    return open_notebook(notebook).run_steps(parameters)["result"]
+    """The result of one of the project's notebooks."""
+    path = ROOT / "notebooks" / f"{notebook}.ipynb"
+    return run_cells(path, {"parameters", "step"}, **parameters)
 
 
 @contextmanager
