@@ -20,7 +20,7 @@ import transformers
 from sklearn.linear_model import Ridge
 
 import tonebench
-from tonebench.corpora.sampling import balanced
+from tonebench.corpora.sampling import balanced_sample
 from tonebench.media.audio import read_audio
 
 EARS, BRAIN = "openai/whisper-tiny", "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -102,7 +102,8 @@ def main() -> None:
     clips = clips[clips["label"].isin(CLASSES)].filter(["id", "path", "label", "speaker"])
     clips["split"] = np.where(clips["speaker"].astype(int) % 3 == 0, "test", "train")
     chosen = [
-        balanced(side, PER_CLASS[name], seed=0).index for name, side in clips.groupby("split")
+        balanced_sample(side, PER_CLASS[name], seed=0).index
+        for name, side in clips.groupby("split")
     ]
     clips = clips.loc[np.concatenate(chosen)]
     if not (model := out / "assembly").exists():

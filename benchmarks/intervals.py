@@ -19,7 +19,7 @@ import pandas as pd
 from sklearn import metrics
 from threadpoolctl import threadpool_limits
 
-from tonebench.corpora.folds import deal
+from tonebench.corpora.folds import assign_folds
 from tonebench.keys import HEADLINE
 from tonebench.metrics.comparison import compare_predictions
 from tonebench.metrics.scoring import score_predictions
@@ -71,7 +71,7 @@ def fixed(clips: pd.DataFrame, features: np.ndarray) -> pd.DataFrame:
 
 def retrained(clips: pd.DataFrame, features: np.ndarray) -> pd.DataFrame:
     speakers, labels = clips["group"].to_numpy(), clips["label"].to_numpy(str)
-    fold = deal(speakers, labels, min(5, speakers.max() + 1), seed=0)
+    fold = assign_folds(speakers, labels, min(5, speakers.max() + 1), seed=0)
     predicted = labels.copy()
     for test in (fold == number for number in np.unique(fold)):
         probe = TunedRidge().fit(features[~test], labels[~test], speakers[~test])

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tonebench.metrics import language, means
-from tonebench.models.perplexity import Reader
+from tonebench.models.perplexity import PerplexityModel
 
 DRAWS, SIZES = 400, (10, 40, 100)
 
@@ -23,7 +23,7 @@ def main() -> None:
     turns = pd.read_json(parser.parse_args().dialogues, lines=True)
     true, said = turns["value"].tolist(), np.roll(turns["value"], 1).tolist()
     pairs = list(zip(map(language.words, said), map(language.words, true), strict=True))
-    meteor, losses = language.open_meteor(), Reader("distilbert/distilgpt2").losses(said)
+    meteor, losses = language.open_meteor(), PerplexityModel("distilbert/distilgpt2").losses(said)
     values = pd.DataFrame({"log_perplexity": losses, "perplexity": np.exp(losses)}).assign(
         f1=[language.overlap_f1(*pair) for pair in pairs], meteor=[meteor(*pair) for pair in pairs]
     )
@@ -47,7 +47,7 @@ def main() -> None:
                 name: means.mean(own, groups, (0, np.inf))
                 for name, own in values.iloc[rows].items()
             }
-            if counts[rows, 3].sum() >= language.LEAST_MATCHES:
+            if counts[rows, 3].sum() >= language.MIN_MATCHES:
                 found["bleu"] = means.of_sums(language.bleu, counts[rows], groups)
             held.append(
                 {

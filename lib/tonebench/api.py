@@ -8,18 +8,18 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from tonebench.corpora import overlap, published, schemes, splits
-from tonebench.corpora.audit import audit_corpus
-from tonebench.corpora.catalogue import Entry, catalogue
+from tonebench.corpora import published, schemes, splits
+from tonebench.corpora.audit import audit_corpus, overlap_between
+from tonebench.corpora.catalogue import CatalogueEntry, catalogue
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.locate import CorpusSource, default_corpus, load_corpus
-from tonebench.corpora.own_table import Reading
+from tonebench.corpora.own_table import LoadOptions
 from tonebench.corpora.places import find_named
-from tonebench.engine.cluster import use_scheduler
 from tonebench.errors import InputError
+from tonebench.models.cluster import use_scheduler
 from tonebench.progress import say
 from tonebench.protocols.provenance import software, stored_parameters
-from tonebench.records import Record, gravest_first
+from tonebench.records import Record, by_severity
 from tonebench.report import folder, site
 from tonebench.report.notebooks import bundled_notebooks, open_notebook
 from tonebench.report.parameters import typed_parameters
@@ -54,7 +54,7 @@ def load(corpus: CorpusSource, *, split: _PathLike | None = None, download: bool
 
     With EmoBox's manifests as the `split`, a catalogued corpus gets their labels.
     """
-    return load_corpus(corpus, Reading(split=split, download=download))
+    return load_corpus(corpus, LoadOptions(split=split, download=download))
 
 
 def audit(
@@ -74,8 +74,8 @@ def audit(
             for f in other.findings
             if f.kind == "unreadable"
         ]
-        found = [*checked.findings, *unread, *overlap.between(checked, other)]
-        checked = replace(checked, findings=gravest_first(found))
+        found = [*checked.findings, *unread, *overlap_between(checked, other)]
+        checked = replace(checked, findings=by_severity(found))
     parameters = stored_parameters(
         {"corpus": corpus, "split": split, "seed": seed, "against": against}
     )
@@ -140,7 +140,7 @@ def train(
     clips = checked.training_clips()
     for finding in checked.findings:
         say(printable(f"{finding.severity}: {finding.message}"))
-    return saved.save(out, candidate.stored(clips, seed), TrainingSet.of(checked, clips), seed)
+    return saved.save(out, candidate.saved_files(clips, seed), TrainingSet.of(checked, clips), seed)
 
 
 def score(
@@ -221,7 +221,7 @@ def available(kind: str) -> pd.DataFrame:
     return pd.DataFrame(named, columns=["name", "description"])
 
 
-def _described(entry: Entry) -> str:
+def _described(entry: CatalogueEntry) -> str:
     facts = [" and ".join(entry.languages), entry.speech, entry.clips and f"{entry.clips:,} clips"]
     facts.append(len(entry.classes) and f"{len(entry.classes)} classes")
     routes = ["own reader"] * published.has_reader(entry) + ["EmoBox"] * bool(entry.emobox)

@@ -29,7 +29,7 @@ _SPELLINGS = {
 _STANDARD = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others)}
 
 
-def folded(text: str) -> str:
+def fold_text(text: str) -> str:
     """The text without differences of case, spacing, Unicode form or a closing full stop."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
@@ -40,7 +40,7 @@ def label_key(label: str) -> str:
     >>> list(map(label_key, (" ANG", "Anger.", "<|ANGRY|>", "生气/angry", "Calm", "01.0")))
     ['angry', 'angry', 'angry', 'angry', 'calm', '1']
     """
-    text = folded(label)
+    text = fold_text(label)
     if number := re.fullmatch(r"0*([0-9]+?)(?:[.,]0+)?", text):
         return number[1]
     # How SenseVoice and emotion2vec write their classes.

@@ -70,7 +70,7 @@ def finding_table(findings: Iterable[Finding]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[column.name for column in fields(Finding)])
 
 
-def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+def by_severity(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
@@ -96,28 +96,28 @@ def read_exposure(text: str, source: str) -> str:
     )
 
 
-def address_of(function: Callable[..., Any]) -> str:
+def function_name(function: Callable[..., Any]) -> str:
     """Such as `module.function`. A callable object goes by its class."""
     named = function if hasattr(function, "__qualname__") else type(function)
     return f"{named.__module__ or '__main__'}.{named.__name__}".removeprefix("__main__.")
 
 
-def portable(value: Any) -> Any:
+def without_paths(value: Any) -> Any:
     """A parameter without URLs and the parent folders of absolute paths, for publishing.
 
-    >>> portable(["small=probe:/models/whisper", "probe:openai/whisper-tiny", "/data/a.csv"])
+    >>> without_paths(["small=probe:/models/whisper", "probe:openai/whisper-tiny", "/data/a.csv"])
     ['small=probe:whisper', 'probe:openai/whisper-tiny', 'a.csv']
-    >>> portable("cascade:a/b@http://localhost/v1+asr=/models/whisper+words")
+    >>> without_paths("cascade:a/b@http://localhost/v1+asr=/models/whisper+words")
     'cascade:a/b+asr=whisper+words'
     """
     if isinstance(value, Mapping):
-        return {str(name): portable(item) for name, item in value.items()}
+        return {str(name): without_paths(item) for name, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray | pd.Index):
-        return [portable(item) for item in value]
+        return [without_paths(item) for item in value]
     if isinstance(value, pd.DataFrame | pd.Series):
         return "DataFrame"
     if callable(value):
-        return f"python:{address_of(value)}"
+        return f"python:{function_name(value)}"
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if not isinstance(value, str):

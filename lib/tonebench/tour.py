@@ -12,8 +12,7 @@ from sklearn.manifold import TSNE
 from sklearn.preprocessing import scale
 
 from tonebench.corpora.audit import Audit, audit_corpus
-from tonebench.corpora.copies import samples_of
-from tonebench.corpora.corpus import Corpus
+from tonebench.corpora.corpus import Corpus, samples_of
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE, to_mp3
 from tonebench.progress import Bar
@@ -27,9 +26,9 @@ __all__ = ["answers", "audit", "balance", "embeddings", "listen", "mistakes"]
 
 _COLOURED_BY = {"label": "By emotion", "speaker": "By speaker"}
 _COLOURED_BY |= dict.fromkeys(("sentence", "text"), "By sentence")
-_MOST_COLOURS = 12
-_MOST_MAPPED = 2000
-_MOST_PLAYED = 12
+_MAX_COLOURS = 12
+_MAX_MAPPED = 2000
+_MAX_PLAYED = 12
 _PLAYED_SECONDS = 15
 
 
@@ -69,7 +68,7 @@ def listen(checked: Audit, clips: pd.DataFrame, *, audio: bool | None = None) ->
     """Up to 12 rows with an `id`, each as a spectrogram and, where the licence allows, as sound."""
     entry = checked.corpus.entry
     plays = (entry is None or entry.audio_may_be_shared) if audio is None else audio
-    shown, items = clips.head(_MOST_PLAYED), []
+    shown, items = clips.head(_MAX_PLAYED), []
     rows = checked.clips.set_index("id").loc[shown["id"]].itertuples()
     for clip, said in zip(rows, shown.get("prediction", [None] * len(shown)), strict=True):
         samples = samples_of(clip)[: _PLAYED_SECONDS * SAMPLE_RATE]
@@ -104,18 +103,18 @@ def embeddings(checked: Audit, system: str, *, seed: int = 0) -> page.Block:
     (probe,) = open_systems(system)
     if not isinstance(probe, Probe):
         raise InputError(f"{system} has no features to map. Name acoustic or probe:MODEL.")
-    clips = checked.clips.sample(min(len(checked.clips), _MOST_MAPPED), random_state=seed)
-    features = scale(probe.features.of(clips).astype(float))
+    clips = checked.clips.sample(min(len(checked.clips), _MAX_MAPPED), random_state=seed)
+    features = scale(probe.features.matrix(clips).astype(float))
     reduced = PCA(min(50, *features.shape), random_state=seed).fit_transform(features)
     x, y = (
         TSNE(perplexity=min(30, (len(clips) - 1) / 3), random_state=seed).fit_transform(reduced).T
     )
     items = []
     for column, names in clips.filter(list(_COLOURED_BY)).astype("str").fillna("").items():
-        if column == "text" and ("sentence" in clips or names.nunique() > _MOST_COLOURS):
+        if column == "text" and ("sentence" in clips or names.nunique() > _MAX_COLOURS):
             continue
         with figures.axes_for(3.8) as axes:
-            legend = names.nunique() <= _MOST_COLOURS and column != "text"
+            legend = names.nunique() <= _MAX_COLOURS and column != "text"
             seaborn.scatterplot(
                 x=x,
                 y=y,

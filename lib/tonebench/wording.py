@@ -13,15 +13,15 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def listing(items: Iterable[object], most: int = 6, separator: str = ", ") -> str:
+def listing(items: Iterable[object], limit: int = 6, separator: str = ", ") -> str:
     """The first few items, and how many were left off.
 
-    >>> listing("abcd", most=2)
+    >>> listing("abcd", limit=2)
     'a, b, and 2 more'
     """
     texts = [str(item) for item in items]
-    if len(texts) > most:
-        texts = [*texts[:most], f"and {len(texts) - most:,} more"]
+    if len(texts) > limit:
+        texts = [*texts[:limit], f"and {len(texts) - limit:,} more"]
     return separator.join(texts)
 
 

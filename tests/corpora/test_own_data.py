@@ -15,7 +15,7 @@ import tonebench
 from tests.support import findings, headline, tone, write_audio
 from tonebench import InputError
 from tonebench.corpora.audit import audit_corpus
-from tonebench.corpora.copies import samples_of
+from tonebench.corpora.corpus import samples_of
 from tonebench.media.audio import read_audio
 
 

@@ -11,7 +11,7 @@ from tests.support import findings, write_audio
 from tonebench import InputError
 from tonebench.corpora.audit import audit_corpus
 from tonebench.corpora.corpus import Corpus
-from tonebench.corpora.folds import deal
+from tonebench.corpora.folds import assign_folds
 from tonebench.corpora.splits import make_split, parse_split
 
 # speaker, label, recording
@@ -66,7 +66,7 @@ def test_every_clip_is_tested_once_and_nothing_leaks(rows, split, seed):
 def test_folds_are_stratified(seed):
     speakers = np.repeat(np.arange(15), 4)
     labels = np.where(speakers % 3 == 0, "rare", "common")
-    counts = pd.crosstab(deal(speakers, labels, 5, seed), labels)
+    counts = pd.crosstab(assign_folds(speakers, labels, 5, seed), labels)
     assert counts.to_numpy().tolist() == [[8, 4]] * 5
 
 

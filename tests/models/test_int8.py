@@ -10,11 +10,11 @@ import tonebench
 from tests.support import WHISPER, save_tiny_model, tone
 from tonebench.about import DEMO
 from tonebench.corpora.audit import audit_corpus
-from tonebench.engine.hardware import Hardware
 from tonebench.media.audio import read_audio
-from tonebench.media.trimming import trimmed
-from tonebench.metrics.transcripts import errors
+from tonebench.media.speech import trim_silence
+from tonebench.metrics.transcripts import count_errors
 from tonebench.models.encoder import Encoder
+from tonebench.models.hardware import Hardware
 from tonebench.models.transcriber import Transcriber
 from tonebench.systems.registry import open_systems
 
@@ -85,7 +85,7 @@ def test_transcripts_keep_their_words_and_do_not_depend_on_the_batch(
         WHISPER
     ).transcripts(clips[4:])
     edits, words = np.sum(
-        [errors(*pair) for pair in zip(clips["text"], together, strict=True)], axis=0
+        [count_errors(*pair) for pair in zip(clips["text"], together, strict=True)], axis=0
     )
     assert edits / words < 0.1
     monkeypatch.setenv("TONEBENCH_CACHE", str(tmp_path))
@@ -103,7 +103,7 @@ def test_trimming_keeps_all_the_speech_and_drops_silence_even_under_noise(
     speech = SPEECH[number] * 0.1 / SPEECH[number].std()
     clip = np.pad(speech, (320 * before, 320 * after))
     clip = clip + np.random.default_rng(0).normal(0, noise, len(clip))
-    kept = trimmed(clip)
+    kept = trim_silence(clip)
     start = (kept.ctypes.data - clip.ctypes.data) // clip.itemsize
     loud = np.flatnonzero(np.abs(speech) > 0.1)[[0, -1]] + 320 * before
     assert start <= loud[0] < loud[1] < start + len(kept)
@@ -112,4 +112,4 @@ def test_trimming_keeps_all_the_speech_and_drops_silence_even_under_noise(
 
 def test_silence_and_steady_sound_are_left_whole():
     for clip in (np.zeros(32_000), tone(seconds=2), tone(seconds=0.001)):
-        assert len(trimmed(clip)) == len(clip)
+        assert len(trim_silence(clip)) == len(clip)

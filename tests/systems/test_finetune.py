@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import tonebench
 from tests.support import (
+    FIXTURES,
     make_clips,
     messages,
     run_steps,
@@ -22,12 +23,12 @@ from tests.support import (
     write_audio,
 )
 from tonebench.corpora.audit import audit_corpus
-from tonebench.engine.batching import shuffled_batches
-from tonebench.models import recogniser
+from tonebench.models import encoder_classifier
+from tonebench.models.batching import shuffled_batches
 from tonebench.models.encoder import Encoder
 from tonebench.systems.registry import open_systems
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "system-format-1"
+FIXTURE = FIXTURES / "system-format-1"
 QUICK = "+rate=3e-3+batch=4"
 
 
@@ -66,7 +67,7 @@ def test_each_family_learns_and_reloads_with_the_same_answers(models, clips, tmp
 
 @pytest.mark.parametrize("family", ["whisper", "wav2vec2"])
 def test_a_clip_has_the_same_logits_alone_and_in_a_batch_and_is_heard_to_its_end(models, family):
-    network = recogniser.Recogniser(Encoder(models[family]), classes=3, seconds=1)
+    network = encoder_classifier.EncoderClassifier(Encoder(models[family]), classes=3, seconds=1)
     short, long = tone(150, 0.2), tone(300, 2.5)
     changed = np.concatenate([long[:-3000], tone(900, 3000 / 16_000)])
     with torch.no_grad():
@@ -106,7 +107,7 @@ tonebench.train({str(table)!r}, {name!r}, {str(tmp_path / "b")!r})
 def test_early_stopping_restores_the_best_epoch(models, clips, tmp_path, monkeypatch, fresh_cache):
     name = f"finetune:{models['whisper']}{QUICK}"
     scripted = iter([0.5, 0.9, 0.9, 0.6, 0.5, 0.9])
-    monkeypatch.setattr(recogniser.Examples, "validate", lambda _: (1.0, next(scripted)))
+    monkeypatch.setattr(encoder_classifier.Examples, "validate", lambda _: (1.0, next(scripted)))
     stopped = tonebench.train(clips, f"{name}+patience=2", tmp_path / "stopped")
     [fit] = json.loads((stopped / "system.json").read_text())["fits"]
     assert (len(fit["curve"]), fit["best_epoch"]) == (4, 2)
@@ -115,7 +116,7 @@ def test_early_stopping_restores_the_best_epoch(models, clips, tmp_path, monkeyp
 
 
 def test_accumulating_a_batch_gives_its_gradient(models, clips, tmp_path, monkeypatch, fresh_cache):
-    monkeypatch.setattr(recogniser, "_DROPOUT", 0)
+    monkeypatch.setattr(encoder_classifier, "_DROPOUT", 0)
     name = f"finetune:{models['whisper']}+epochs=1+rate=1e-3+batch=8"
     whole, parts = (fitted(name + option, clips) for option in ("", "+accumulate=3"))
     assert parts[1].answers(parts[2])["p_sad"].to_numpy() == pytest.approx(
@@ -156,7 +157,7 @@ def test_half_precision_trains_with_a_scaled_loss(models, clips, monkeypatch):
 
 def test_validation_is_on_speakers_that_are_neither_trained_on_nor_tested(models, clips):
     system, trained, audited = fitted(f"finetune:{models['whisper']}{QUICK}+epochs=1", clips)
-    [speaker] = set(audited["speaker"][trained.held_out().index])
+    [speaker] = set(audited["speaker"][trained.predict_held_out().index])
     assert system.provenance()["fits"][0]["clips"] == (clips["speaker"] != speaker).sum()
 
 

@@ -42,7 +42,7 @@ def with_exposures(answers: Sequence[Answers], declared: Pairs) -> list[Answers]
     systems = list(dict.fromkeys(entry.system for entry in answers))
     for name in exposures.keys() - {"", *systems, *(f"{a.system}@{a.corpus}" for a in answers)}:
         raise InputError(
-            f"--exposure names {name!r}, and the systems are: {listing(systems, most=12)}."
+            f"--exposure names {name!r}, and the systems are: {listing(systems, limit=12)}."
             + suggestion(name, systems)
         )
 

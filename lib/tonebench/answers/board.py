@@ -11,12 +11,12 @@ import pandas as pd
 from tonebench.answers import checks, clip_set
 from tonebench.answers.answers import Answers
 from tonebench.answers.thresholds import decide
-from tonebench.corpora.corpus import Corpus, describe, grouped_by, groups_of, relabelled
+from tonebench.corpora.corpus import Corpus, describe, grouped_by, groups_of, relabel
 from tonebench.corpora.schemes import OWN, LabelScheme
 from tonebench.errors import InputError
 from tonebench.labels import count_labels
 from tonebench.metrics.outcomes import probability_columns
-from tonebench.records import Finding, gravest_first
+from tonebench.records import Finding, by_severity
 from tonebench.tables import positions
 from tonebench.tables.documents import Pairs
 from tonebench.wording import listing
@@ -99,7 +99,7 @@ def make_board(
             Entrant(entry.system, entry.exposure, rows, known, ranked, entry.provenance, thresholds)
         )
     findings += checks.check_clips(gold.labelled, clips, {finding.kind for finding in findings})
-    return Board(gold, clips, classes, entrants, gravest_first(dict.fromkeys(findings)))
+    return Board(gold, clips, classes, entrants, by_severity(dict.fromkeys(findings)))
 
 
 def _require_comparable(gold: Gold, entries: Sequence[Answers]) -> None:
@@ -150,5 +150,5 @@ def _in_scheme(rows: pd.DataFrame, scheme: LabelScheme, multilabel: bool) -> pd.
         target = f"p_{names[label]}"
         merged[target] = combine(merged[target], rows[column]) if target in merged else rows[column]
     rows = rows.drop(columns=rows.filter(regex="^p_").columns)
-    answers = relabelled(rows["prediction"], names, multilabel)
+    answers = relabel(rows["prediction"], names, multilabel)
     return rows.assign(prediction=answers, scheme=scheme.name, **merged)

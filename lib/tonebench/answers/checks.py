@@ -8,7 +8,7 @@ import pandas as pd
 
 from tonebench.answers.answers import Answers
 from tonebench.corpora import checks
-from tonebench.corpora.corpus import Corpus, relabelled
+from tonebench.corpora.corpus import Corpus, relabel
 from tonebench.corpora.schemes import LabelScheme, built_in
 from tonebench.corpora.splits import ROLES
 from tonebench.labels import count_labels
@@ -58,7 +58,7 @@ def missing(system: str, corpus: str, rows: pd.DataFrame) -> Iterator[Finding]:
         causes = [f"{times:,} {kind}" for kind, times in kinds.items() if set(kinds) != {"missing"}]
         message = (
             f"{system} has no answer for {len(absent):,} of {count(len(rows), 'clip')} "
-            f"({listing(causes or absent['id'].tolist(), most=3)}). They count as wrong."
+            f"({listing(causes or absent['id'].tolist(), limit=3)}). They count as wrong."
         )
         ids = tuple(absent["id"].tolist())
         yield Finding("missing_predictions", "warning", corpus, message, ids)
@@ -109,7 +109,7 @@ def _speakers_across_folds(entry: Answers, rows: pd.DataFrame) -> Iterator[Findi
     if shared := list(folds.index[folds > 1]):
         message = (
             f"The fold column of {entry.system} puts {len(shared):,} of "
-            f"{count(len(folds), 'speaker')} in several folds ({listing(shared, most=4)}). If it "
+            f"{count(len(folds), 'speaker')} in several folds ({listing(shared, limit=4)}). If it "
             "was trained on the other folds, its scores are not speaker-independent."
         )
         yield Finding("speaker_overlap", "error", entry.corpus, message)
@@ -123,7 +123,7 @@ def copied_labels(entry: Answers, corpus: Corpus, scheme: LabelScheme) -> Iterat
     def in_scheme(labels: pd.Series) -> pd.Series:
         counts = count_labels(labels.value_counts(), corpus.multilabel)
         names = {label: scheme.class_of(label) for label in counts}
-        return relabelled(labels, names, corpus.multilabel).fillna("").reset_index(drop=True)
+        return relabel(labels, names, corpus.multilabel).fillna("").reset_index(drop=True)
 
     rows = entry.rows[entry.rows["truth"].fillna("") != ""]
     ours = in_scheme(corpus.clips["label"].take(positions(rows["id"], corpus.clips["id"])))
@@ -131,7 +131,7 @@ def copied_labels(entry: Answers, corpus: Corpus, scheme: LabelScheme) -> Iterat
     if differing:
         message = (
             f"{entry.system} carries true labels too, and they differ from the corpus's on "
-            f"{len(differing):,} of {count(len(rows), 'clip')} ({listing(differing, most=3)}). "
+            f"{len(differing):,} of {count(len(rows), 'clip')} ({listing(differing, limit=3)}). "
             "The corpus's are used. Check that the ids mean the same clips."
         )
         yield Finding("labels_differ", "warning", entry.corpus, message, tuple(differing))
@@ -181,7 +181,7 @@ def _training_clips(corpus: Corpus, clips: pd.DataFrame) -> Iterator[Finding]:
         if shared := sorted(set(clips["speaker"].unique()) & set(heard)):
             message = (
                 f"{len(shared):,} of {count(clips['speaker'].nunique(), 'scored speaker')} also "
-                f"have training clips ({listing(shared, most=4)}). The scores of a system trained "
+                f"have training clips ({listing(shared, limit=4)}). The scores of a system trained "
                 "on that split are not speaker-independent."
             )
             yield Finding("speaker_overlap", "error", corpus.name, message)

@@ -8,7 +8,7 @@ import pandas as pd
 from tonebench.answers.answers import Answers
 from tonebench.corpora.corpus import Corpus
 from tonebench.errors import InputError
-from tonebench.labels import SEPARATOR, folded
+from tonebench.labels import SEPARATOR, fold_text
 from tonebench.records import Finding
 from tonebench.tables import map_distinct, name_key, positions
 from tonebench.tables.documents import Pairs, read_pairs
@@ -23,16 +23,16 @@ def select(corpus: Corpus, subset: Pairs) -> tuple[pd.DataFrame, list[Finding]]:
         if not name or column is None:
             raise InputError(
                 f"--subset takes COLUMN=VALUE, and {corpus.name} has no column {name or wanted!r}. "
-                f"Its columns are: {listing(clips.columns, most=15)}."
+                f"Its columns are: {listing(clips.columns, limit=15)}."
             )
-        values = map_distinct(clips[column].astype("str"), folded)
+        values = map_distinct(clips[column].astype("str"), fold_text)
         for value in wanted.split(SEPARATOR):
-            if not values.eq(folded(value)).any():
+            if not values.eq(fold_text(value)).any():
                 raise InputError(
                     f"No clip of {corpus.name} has the {column} {value!r}. "
-                    f"There are: {listing(clips[column].dropna().unique(), most=12)}."
+                    f"There are: {listing(clips[column].dropna().unique(), limit=12)}."
                 )
-        clips = clips[values.isin(map(folded, wanted.split(SEPARATOR)))]
+        clips = clips[values.isin(map(fold_text, wanted.split(SEPARATOR)))]
     if len(clips) == len(corpus.clips):
         return clips, []
     where = " and ".join(f"{name} is {wanted}" for name, wanted in rules)

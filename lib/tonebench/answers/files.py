@@ -11,7 +11,6 @@ import pandas as pd
 
 from tonebench.answers.answers import Answers
 from tonebench.answers.interpretation import Interpretation
-from tonebench.answers.joining import Join
 from tonebench.answers.routing import route
 from tonebench.answers.sources import as_frame, named_sources, on_disk
 from tonebench.answers.vocabulary import Vocabulary
@@ -19,16 +18,17 @@ from tonebench.cache import hash_file
 from tonebench.corpora import columns
 from tonebench.corpora.catalogue import name_key
 from tonebench.corpora.corpus import Corpus
+from tonebench.corpora.joining import Join
 from tonebench.corpora.legend import Legend
 from tonebench.errors import InputError
 from tonebench.records import (
     PREDICTIONS,
     Finding,
     Record,
-    portable,
     read_exposure,
     read_record,
     stored_run,
+    without_paths,
 )
 from tonebench.tables import Table, read_table, split_sheet
 from tonebench.tables.documents import Pairs
@@ -129,7 +129,7 @@ class _File:
         if (systems := names.nunique()) > MAX_SYSTEMS:
             raise InputError(f"{table.source} has {systems:,} systems; the limit is {MAX_SYSTEMS}.")
         for name in names.unique():
-            system = portable(name) if systems > 1 or not self._name else ""
+            system = without_paths(name) if systems > 1 or not self._name else ""
             rows = table if systems == 1 else table.part(names == name)
             yield ": ".join(filter(None, (self._name, system))), rows
 

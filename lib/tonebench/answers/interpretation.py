@@ -10,7 +10,7 @@ from tonebench.answers import class_scores
 from tonebench.answers.vocabulary import Vocabulary
 from tonebench.corpora import columns
 from tonebench.corpora.annotations import describe_legend, label_sets, labels_from_flags
-from tonebench.corpora.corpus import Corpus, check_class_count, relabelled
+from tonebench.corpora.corpus import Corpus, check_class_count, relabel
 from tonebench.corpora.legend import HOW
 from tonebench.errors import InputError
 from tonebench.labels import class_number, count_labels
@@ -92,7 +92,7 @@ class Interpretation:
         if checked:
             self._words.check(counts)
             self._note_numbering(list(counts))
-        return relabelled(cells, self._words.names(counts), multilabel)
+        return relabel(cells, self._words.names(counts), multilabel)
 
     def _header(self, column: str) -> str:
         return repr(self._table.headers.get(column, column))

@@ -12,10 +12,10 @@ import pandas as pd
 from tonebench.answers import class_scores
 from tonebench.answers.files import MAX_SYSTEMS
 from tonebench.corpora import columns, own_table
-from tonebench.corpora.corpus import check_class_count, is_synthetic, merged_columns
+from tonebench.corpora.corpus import check_class_count, is_synthetic, merge_columns
 from tonebench.errors import InputError
-from tonebench.labels import class_names, folded, is_known
-from tonebench.records import Finding, portable
+from tonebench.labels import class_names, fold_text, is_known
+from tonebench.records import Finding, without_paths
 from tonebench.tables import Table, map_distinct, positions, read_table
 from tonebench.tables.dates import read_days
 from tonebench.tables.text import NO_VALUE
@@ -77,13 +77,13 @@ def _systems(table: Table, name: str) -> pd.Series | str:
     table.refuse(table.rows["system"] == "", "no system. Fill it in, or remove the row.")
     if (systems := table.rows["system"].nunique()) > MAX_SYSTEMS:
         raise InputError(f"{table.source} has {systems:,} systems; the limit is {MAX_SYSTEMS}.")
-    return map_distinct(table.rows["system"], portable)
+    return map_distinct(table.rows["system"], without_paths)
 
 
 def _answers(table: Table) -> pd.DataFrame:
     cells = table.rows.reindex(columns=["prediction", "label"], fill_value="")
     said, true = (Counter(cells[c][cells[c] != ""].value_counts().to_dict()) for c in cells)
-    true = Counter({w: n for w, n in true.items() if folded(w) not in NO_VALUE or w in said})
+    true = Counter({w: n for w, n in true.items() if fold_text(w) not in NO_VALUE or w in said})
     check_class_count({*said, *true}, table.source)
     named = {*said, *true, *(header[2:] for header in table.rows if header.startswith("p_"))}
     scores, _ = class_scores.read_class_scores(table, lambda n: n in named or is_known(n), False)
@@ -91,7 +91,7 @@ def _answers(table: Table) -> pd.DataFrame:
         table.require("prediction")
         raise InputError(f"{table.source} holds no prediction.")
     names = class_names(dict.fromkeys(scores.columns, 0) | dict(said + true))
-    scores = merged_columns(scores, names)
+    scores = merge_columns(scores, names)
     answers = cells["prediction"] if said else class_scores.top_class(scores)[0]
     rows = pd.DataFrame(
         {

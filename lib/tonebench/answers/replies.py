@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from tonebench.answers.files import MAX_SYSTEMS
-from tonebench.answers.joining import join
 from tonebench.corpora import columns
 from tonebench.corpora.catalogue import name_key
 from tonebench.corpora.corpus import Corpus
+from tonebench.corpora.joining import join
 from tonebench.errors import InputError
-from tonebench.records import Finding, portable, read_exposure
+from tonebench.records import Finding, read_exposure, without_paths
 from tonebench.systems.prompts import BUILT_IN, ENSEMBLE, MAX_PROMPTS, prompt_key
 from tonebench.tables import Table, map_distinct, read_table
 from tonebench.wording import count, listing
@@ -59,7 +59,7 @@ def read_replies(source: Any, corpora: Sequence[Corpus], prompts: Sequence[str])
         names = table.rows["id" if "id" in table.rows else "path"][unmatched]
         message = (
             f"Left out {count(len(names), 'reply', 'replies')} for no known clip: "
-            f"{listing(names.unique(), most=3)}."
+            f"{listing(names.unique(), limit=3)}."
         )
         findings.append(Finding("unmatched_predictions", "warning", corpora[0].name, message))
     rows = rows.join(clips)[~unmatched].drop_duplicates()
@@ -78,7 +78,7 @@ def _described(table: Table, name: str, prompts: Sequence[str]) -> pd.DataFrame:
         table.refuse(
             other,
             f"the prompt {rows['prompt'][other].iloc[0]!r:.60} is none of "
-            f"{listing(known, most=20)}.{advice}",
+            f"{listing(known, limit=20)}.{advice}",
         )
     rows = rows.reindex(columns=["system", "exposure", "prompt", "reply"], fill_value="")
     if "system" in table.rows:
@@ -86,7 +86,7 @@ def _described(table: Table, name: str, prompts: Sequence[str]) -> pd.DataFrame:
     if (systems := rows["system"].nunique()) > MAX_SYSTEMS:
         raise InputError(f"{table.source} has {systems:,} systems; the limit is {MAX_SYSTEMS}.")
     return rows.assign(
-        system=map_distinct(rows["system"], lambda text: portable(text) or name),
+        system=map_distinct(rows["system"], lambda text: without_paths(text) or name),
         exposure=map_distinct(
             rows["exposure"], lambda text: read_exposure(text or "undeclared", table.source)
         ),

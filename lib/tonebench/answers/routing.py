@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tonebench.answers.joining import Join, check_positions, join
-from tonebench.corpora.catalogue import name_key
 from tonebench.corpora.corpus import Corpus
+from tonebench.corpora.joining import Join, join_corpora
 from tonebench.errors import InputError
-from tonebench.records import Finding, portable
-from tonebench.tables import Table, map_distinct
+from tonebench.records import Finding, without_paths
+from tonebench.tables import Table
 from tonebench.wording import count, listing
 
 
@@ -27,16 +26,7 @@ def route(
 
 def _joins(table: Table, corpora: Sequence[Corpus]) -> dict[Corpus, Join]:
     """By the rows' corpus column, or else by their ids."""
-    stated = map_distinct(table.rows["corpus"], name_key) if "corpus" in table.rows else None
-    if stated is not None and not stated.isin([name_key(c.name) for c in corpora]).any():
-        stated = None
-    joins = {}
-    for corpus in corpora:
-        found = join(table, corpus)
-        if stated is not None:
-            found.clips[(stated != name_key(corpus.name)).to_numpy()] = -1
-        if found.matched:
-            joins[corpus] = found
+    joins = join_corpora(table, corpora)
     if not joins:
         raise InputError(_nothing_joined(table, corpora))
     table.refuse(
@@ -44,8 +34,6 @@ def _joins(table: Table, corpora: Sequence[Corpus]) -> dict[Corpus, Join]:
         f"this id is in more than one of {listing(corpus.name for corpus in joins)}. "
         "Add a corpus column, or name the file as NAME@CORPUS=FILE.",
     )
-    if len(joins) == 1 and stated is None:
-        check_positions(table, *next(iter(joins.items())))
     return joins
 
 
@@ -65,10 +53,10 @@ def _nothing_joined(table: Table, corpora: Sequence[Corpus]) -> str:
 
 
 def _loosely_joined(table: Table, system: str, corpus: Corpus, found: Join) -> Iterator[Finding]:
-    if (loose := found.loose & (found.clips >= 0)).any():
+    if (loose := found.inexact & (found.clips >= 0)).any():
         row = int(loose.argmax())
         theirs, ours = (
-            portable(table.rows[found.column].iloc[row]),
+            without_paths(table.rows[found.column].iloc[row]),
             corpus.clips["id"][found.clips[row]],
         )
         message = (
@@ -81,7 +69,7 @@ def _loosely_joined(table: Table, system: str, corpus: Corpus, found: Join) -> I
 def _unmatched(
     table: Table, system: str, corpus: Corpus, found: Join, stray: np.ndarray
 ) -> Finding:
-    examples = listing(repr(portable(name)) for name in table.rows[found.column][stray][:3])
+    examples = listing(repr(without_paths(name)) for name in table.rows[found.column][stray][:3])
     message = (
         f"{system} has {count(int(stray.sum()), 'row')} about no known clip, such as {examples}."
     )

@@ -19,7 +19,7 @@ from tonebench.corpora.references import (
     from_emova,
 )
 from tonebench.errors import InputError
-from tonebench.records import portable
+from tonebench.records import without_paths
 from tonebench.tables import Table, map_distinct, read_table
 from tonebench.wording import listing
 
@@ -78,7 +78,7 @@ def _systems(sources: Any, plain: bool = False) -> Iterator[tuple[str, pd.DataFr
             given or ("replies" if isinstance(path, pd.DataFrame) else path.stem),
         )
         names = table.rows.get("system", pd.Series("", rows.index))
-        names = map_distinct(names, lambda text, name=name: portable(text) or name)  # type: ignore[misc]
+        names = map_distinct(names, lambda text, name=name: without_paths(text) or name)  # type: ignore[misc]
         for system, own in rows.groupby(names, sort=False):
             system = given if given and names.nunique() == 1 else system
             if system in taken or len(taken) == MAX_SYSTEMS:

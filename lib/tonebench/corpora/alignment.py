@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from tonebench.corpora import checks, overlap
+from tonebench.corpora import audit, checks
 from tonebench.corpora.audit import Audit, audit_corpus
-from tonebench.corpora.copies import recordings
-from tonebench.corpora.corpus import Corpus, grouped_by, groups_of, relabelled
+from tonebench.corpora.copies import recording_ids
+from tonebench.corpora.corpus import Corpus, grouped_by, groups_of, relabel
 from tonebench.corpora.folds import Fold, linked_groups
 from tonebench.errors import InputError
 from tonebench.labels import class_number, label_key
@@ -30,7 +30,7 @@ class Aligned:
 
     def __repr__(self) -> str:
         sizes = (f"{a.corpus.name} ({count(len(a.clips), 'clip')})" for a in self.corpora)
-        return f"{listing(sizes, most=20)} share {listing(self.classes, most=20)}"
+        return f"{listing(sizes, limit=20)} share {listing(self.classes, limit=20)}"
 
     def provenance(self) -> dict[str, Any]:
         described = [checked.provenance() for checked in self.corpora]
@@ -47,7 +47,7 @@ def align(home: Audit, others: Sequence[Corpus], seed: int, skip_unreadable: boo
     for first, second in combinations(corpora, 2):
         findings += _overlap(second, first)
     # One name for a recording across all corpora, so that copies can be kept out of training.
-    names = recordings(pd.concat(dict(enumerate(checked.clips for checked in corpora))))
+    names = recording_ids(pd.concat(dict(enumerate(checked.clips for checked in corpora))))
     corpora = [replace(a, clips=a.clips.assign(recording=names[n])) for n, a in enumerate(corpora)]
     return Aligned(corpora, classes, findings)
 
@@ -74,7 +74,7 @@ def shared_classes(corpora: Sequence[Corpus]) -> list[str]:
             )
     keys = set.intersection(*(set(map(label_key, corpus.class_counts)) for corpus in corpora))
     if len(keys) < 2:
-        each = (f"{c.name} has {listing(sorted(c.class_counts), most=12)}" for c in corpora)
+        each = (f"{c.name} has {listing(sorted(c.class_counts), limit=12)}" for c in corpora)
         raise InputError(
             f"A test across corpora needs two shared classes, and these have "
             f"{'only ' + listing(keys) if keys else 'no shared classes'}: {'; '.join(each)}."
@@ -85,7 +85,7 @@ def shared_classes(corpora: Sequence[Corpus]) -> list[str]:
 def _with_classes(corpus: Corpus, classes: list[str]) -> Corpus:
     spelt = {label_key(name): name for name in classes}
     names = {label: spelt.get(label_key(label)) for label in corpus.class_counts}
-    clips = corpus.clips.assign(label=relabelled(corpus.clips["label"], names, multilabel=False))
+    clips = corpus.clips.assign(label=relabel(corpus.clips["label"], names, multilabel=False))
     return replace(corpus, clips=clips.dropna(subset="label").reset_index(drop=True))
 
 
@@ -122,13 +122,13 @@ def _left_out(corpora: Sequence[Corpus], classes: list[str]) -> Iterator[Finding
             others = listing(other.name for other in corpora if other is not corpus)
             message = (
                 f"The test across corpora with {others} leaves out the classes that are not "
-                f"shared: {listing((f'{name} ({n:,})' for name, n in lost.items()), most=12)}."
+                f"shared: {listing((f'{name} ({n:,})' for name, n in lost.items()), limit=12)}."
             )
             yield Finding("classes_left_out", "info", corpus.name, message)
 
 
 def _overlap(checked: Audit, other: Audit) -> Iterator[Finding]:
-    for finding in overlap.between(checked, other):
+    for finding in audit.overlap_between(checked, other):
         if finding.kind == "duplicate_overlap":
             message = f"{finding.message} No copy of a test clip is trained on."
             yield replace(finding, severity="warning", message=message)

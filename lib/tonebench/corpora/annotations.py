@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from tonebench.corpora.corpus import VOTES, check_class_count, merged_columns, plurality, with_votes
+from tonebench.corpora.corpus import VOTES, check_class_count, merge_columns, plurality, with_votes
 from tonebench.corpora.legend import ORUK, Legend
 from tonebench.errors import InputError
 from tonebench.labels import (
@@ -52,7 +52,7 @@ def read_annotations(
     legend.check(written, table.source)
     if legend.covers([*written, *votes.columns]):
         notes.append(f"Its classes were read by {describe_legend(legend)}.")
-        votes = merged_columns(votes, {name: legend.name(name) for name in votes})
+        votes = merge_columns(votes, {name: legend.name(name) for name in votes})
         if labels is not None:
             labels = map_distinct(labels, lambda c: join_labels(map(legend.name, split_labels(c))))
     classes = {label_key(legend.name(label)) for label in written}
@@ -149,7 +149,7 @@ def _from_indicators(table: Table, columns: list[str], notes: list[str]) -> tupl
         cause = f"{name} is neither 0 nor 1. A column of votes should be called {VOTES}{name}."
         table.refuse((column != 0) & (column != 1), cause)
     names = [match[1] if (match := _INDICATOR.fullmatch(name)) else name for name in columns]
-    notes.append(f"The labels come from one column each: {listing(columns, most=12)}.")
+    notes.append(f"The labels come from one column each: {listing(columns, limit=12)}.")
     labels = pd.Series(labels_from_flags(flags == 1, names), table.rows.index, dtype="str")
     return labels, bool((flags.sum(axis=1) != 1).any())
 
@@ -173,7 +173,7 @@ def _votes(
             (votes.lt(0) | np.isinf(votes)).any(axis="columns"),
             "a vote count is negative or infinite.",
         )
-        return merged_columns(votes.fillna(0), counted), table.rows.drop(columns=list(counted))
+        return merge_columns(votes.fillna(0), counted), table.rows.drop(columns=list(counted))
     columns = _given_columns(table, raters) if raters else columns
     if len(columns) < 2:
         return pd.DataFrame(index=table.rows.index), table.rows
@@ -199,4 +199,4 @@ def _tally(table: Table, raters: list[str], classes: set[str]) -> pd.DataFrame:
                 votes[label] = votes.get(label, 0) + (codes == code) / len(chosen)
     check_class_count(votes, table.source)
     names = class_names({label: column.sum() for label, column in votes.items()})
-    return merged_columns(pd.DataFrame(votes, table.rows.index), names).sort_index(axis="columns")
+    return merge_columns(pd.DataFrame(votes, table.rows.index), names).sort_index(axis="columns")

@@ -14,7 +14,7 @@ from tonebench.media.audio import SUFFIXES, VIDEO_SUFFIXES
 from tonebench.progress import say
 from tonebench.wording import first_line
 
-_MOST_GROWTH, _ALWAYS_ALLOWED_BYTES = 20, 10**8
+_MAX_GROWTH, _ALWAYS_ALLOWED_BYTES = 20, 10**8
 
 
 def unpacked(archive: Path) -> Path:
@@ -25,7 +25,7 @@ def unpacked(archive: Path) -> Path:
         say(f"Unpacking {archive.name} into the cache")
         with staged(folder) as scratch:
             try:
-                _copy_media(archive, scratch, _MOST_GROWTH * facts.st_size + _ALWAYS_ALLOWED_BYTES)
+                _copy_media(archive, scratch, _MAX_GROWTH * facts.st_size + _ALWAYS_ALLOWED_BYTES)
             except (tarfile.TarError, EOFError, zlib.error) as error:
                 raise InputError(
                     f"{archive} is damaged, or a Git LFS pointer: {first_line(error)}."
@@ -38,7 +38,7 @@ def _copy_media(archive: Path, folder: Path, room: int) -> None:
         for number, member in enumerate(opened):
             if (room := room - member.size) < 0 or number == MAX_FILES:
                 raise InputError(
-                    f"{archive} unpacks to over {_MOST_GROWTH} times its size, or to over "
+                    f"{archive} unpacks to over {_MAX_GROWTH} times its size, or to over "
                     f"{MAX_FILES:,} files, the limits."
                 )
             name = PurePosixPath(member.name.replace("\\", "/").replace(":", "/")).name

@@ -1,6 +1,7 @@
 """Everything that is checked before any model runs."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +9,13 @@ import pandas as pd
 
 from tonebench.cache import hash_of
 from tonebench.corpora import checks
-from tonebench.corpora.copies import recordings
-from tonebench.corpora.corpus import Corpus, describe, groups_of
-from tonebench.corpora.facts import class_table, facts_of
+from tonebench.corpora.copies import recording_ids
+from tonebench.corpora.corpus import Corpus, class_table, corpus_provenance, describe, groups_of
 from tonebench.corpora.inspection import inspect_clips
 from tonebench.corpora.splits import Split, make_split, parse_split
 from tonebench.errors import InputError
-from tonebench.records import Finding, gravest_first
+from tonebench.records import Finding, by_severity
+from tonebench.wording import count, listing
 
 # Errors that leave nothing to compute. After any other, a run goes ahead as asked.
 _FATAL = {
@@ -79,7 +80,9 @@ class Audit:
 
     def provenance(self) -> dict[str, Any]:
         seconds = round(float(self.clips["duration"].sum()), 1)
-        facts: dict[str, Any] = {"corpus": facts_of(self.corpus, self.clips) | {"seconds": seconds}}
+        facts: dict[str, Any] = {
+            "corpus": corpus_provenance(self.corpus, self.clips) | {"seconds": seconds}
+        }
         if self.split:
             sides = [[sorted(fold.train), sorted(fold.test)] for fold in self.split.folds]
             facts["split"] = {
@@ -104,7 +107,7 @@ def audit_corpus(
     broken = clips[clips["problem"] != ""]
     clips = clips.drop(index=broken.index, columns="problem").reset_index(drop=True)
     clips = clips.astype(dict.fromkeys(("silent", "lossy", "clipped"), bool))
-    clips["recording"] = recordings(clips)
+    clips["recording"] = recording_ids(clips)
     findings = [*corpus.findings, *checks.check_clips(corpus, clips)]
 
     made = None
@@ -118,4 +121,33 @@ def audit_corpus(
         findings.append(Finding("split_column_unused", "info", corpus.name, message))
     absent = made.missing_files if made else []
     findings += checks.unreadable(corpus.name, broken, absent, skip_unreadable and len(clips) > 0)
-    return Audit(corpus, clips, made, gravest_first(findings))
+    return Audit(corpus, clips, made, by_severity(findings))
+
+
+def overlap_between(first: Audit, second: Audit) -> Iterator[Finding]:
+    name, other = first.corpus.name, second.corpus.name
+    both = pd.concat([first.clips, second.clips], ignore_index=True)
+    recording = recording_ids(both).where(~both["silent"])
+    ours, theirs = recording[: len(first.clips)], recording[len(first.clips) :].dropna()
+    twins = ours.map(dict(zip(theirs, both["id"][theirs.index], strict=True))).dropna()
+    if len(twins):
+        ids = both["id"][twins.index]
+        examples = listing(map(" = ".join, zip(ids, twins, strict=True)), limit=3, separator="; ")
+        message = f"{other} holds the same recording as {count(len(ids), 'clip')} here: {examples}."
+        yield Finding("duplicate_overlap", "error", name, message, tuple(ids))
+    else:
+        message = f"None of the {len(second.clips):,} clips of {other} is a copy of one here."
+        yield Finding("overlap_checked", "info", name, message)
+    entries = (first.corpus.entry, second.corpus.entry)
+    if all(entries) and entries[0] != entries[1]:
+        return  # each published corpus counts its own speakers from 1
+    for unit in ("speaker", "dialogue"):
+        if unit in first.clips and unit in second.clips:
+            shared = first.clips[first.clips[unit].isin(second.clips[unit].unique())]
+            if len(shared):
+                names = sorted(set(shared[unit]))
+                message = (
+                    f"{other} also has {count(len(names), unit)} of the same name "
+                    f"({listing(names, limit=4)}), with {count(len(shared), 'clip')} here."
+                )
+                yield Finding(f"{unit}_overlap", "error", name, message, tuple(shared["id"]))

@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tonebench.corpora.layouts import Layout, layouts
+from tonebench.corpora.layouts import FileNamePattern, layouts
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     """What could not be sourced is left empty."""
 
     name: str
@@ -29,14 +29,14 @@ class Entry:
     archive: dict[str, Any] = field(default_factory=dict)  # url, checksum and bytes
 
     @property
-    def layout(self) -> Layout:
-        return layouts().get(self.name, Layout())
+    def layout(self) -> FileNamePattern:
+        return layouts().get(self.name, FileNamePattern())
 
 
 @cache
-def catalogue() -> dict[str, Entry]:
+def catalogue() -> dict[str, CatalogueEntry]:
     entries = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return {name: Entry(name=name, **facts) for name, facts in entries.items()}
+    return {name: CatalogueEntry(name=name, **facts) for name, facts in entries.items()}
 
 
 def name_key(name: str) -> str:
@@ -44,5 +44,5 @@ def name_key(name: str) -> str:
     return re.sub(r"[-_ ]", "", name.casefold())
 
 
-def entry_named(name: str) -> Entry | None:
+def entry_named(name: str) -> CatalogueEntry | None:
     return next((e for e in catalogue().values() if name_key(e.name) == name_key(name)), None)

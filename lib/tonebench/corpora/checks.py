@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tonebench.corpora.corpus import Corpus, grouped_by, groups_of, is_synthetic
-from tonebench.corpora.facts import class_table
+from tonebench.corpora.corpus import Corpus, class_table, grouped_by, groups_of, is_synthetic
 from tonebench.corpora.folds import Fold
 from tonebench.corpora.inspection import CLIPPED_SHARE, SILENCE_DBFS
 from tonebench.records import Finding, Severity
@@ -25,7 +24,7 @@ def unreadable(
         return
     ids = (*broken["id"], *(Path(file).stem for file in absent))
     files = count(len(reasons), "file")
-    message = f"Cannot read {files}: {listing(reasons, most=10, separator='; ')}."
+    message = f"Cannot read {files}: {listing(reasons, limit=10, separator='; ')}."
     yield Finding("unreadable", "warning" if skipped else "error", name, message, ids)
     if skipped:
         message = f"Left out on request: {count(len(reasons), 'unreadable file')}."
@@ -45,13 +44,13 @@ def check_clips(corpus: Corpus, clips: pd.DataFrame) -> Iterator[Finding]:
     if silent := list(clips["id"][clips["silent"]]):
         message = (
             f"Silent (below {SILENCE_DBFS} dBFS), but kept and scored: "
-            f"{count(len(silent), 'clip')}, {listing(silent, most=3)}."
+            f"{count(len(silent), 'clip')}, {listing(silent, limit=3)}."
         )
         yield Finding("silent", "warning", name, message, tuple(silent))
     if clipped := list(clips["id"][clips["clipped"]]):
         message = (
             f"Clipped (over {CLIPPED_SHARE:.1%} of samples at full scale), but kept and scored: "
-            f"{count(len(clipped), 'clip')}, {listing(clipped, most=3)}."
+            f"{count(len(clipped), 'clip')}, {listing(clipped, limit=3)}."
         )
         yield Finding("clipped", "warning", name, message, tuple(clipped))
     if corpus.entry and not corpus.entry.layout.video and (lossy := int(clips["lossy"].sum())):
@@ -93,7 +92,7 @@ def _duplicates(name: str, clips: pd.DataFrame) -> Iterator[Finding]:
 
 def _same_audio(name: str, what: str, sets: list[pd.DataFrame]) -> Finding:
     size = "pair" if all(len(same) == 2 for same in sets) else "set"
-    examples = listing((listing(same["id"], 3, " = ") for same in sets), most=3, separator="; ")
+    examples = listing((listing(same["id"], 3, " = ") for same in sets), limit=3, separator="; ")
     message = f"{what} in {count(len(sets), size)} of clips: {examples}."
     for column in ("label", "speaker"):
         if column in sets[0] and (differing := sum(same[column].nunique() > 1 for same in sets)):
@@ -157,7 +156,7 @@ def _overlap(name: str, unit: str, sides: Sides, tested: pd.DataFrame) -> Iterat
         shared = sorted(set(leaked[unit]))
         message = (
             f"{len(shared):,} of {count(tested[unit].nunique(), f'test {unit}')} also in training "
-            f"({listing(shared, most=4)}), affecting {len(leaked):,} of {len(tested):,} test "
+            f"({listing(shared, limit=4)}), affecting {len(leaked):,} of {len(tested):,} test "
             f"clips. The scores are not {unit}-independent."
         )
         severity: Severity = "error" if unit == grouped_by(tested) else "warning"

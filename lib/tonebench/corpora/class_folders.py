@@ -5,12 +5,12 @@ from pathlib import Path
 import pandas as pd
 
 from tonebench.corpora.corpus import Corpus
-from tonebench.corpora.own_table import Reading, read_own_table
+from tonebench.corpora.own_table import LoadOptions, read_own_table
 from tonebench.corpora.splits import ROLES
 from tonebench.labels import is_known
 
 
-def read_class_folders(folder: Path, files: list[Path], reading: Reading) -> Corpus | None:
+def read_class_folders(folder: Path, files: list[Path], reading: LoadOptions) -> Corpus | None:
     """None unless one level of folders is mostly named after emotions. They might be speakers."""
     below = [path.relative_to(folder).parts[:-1] for path in files]
     if not below or not all(below):

@@ -43,7 +43,7 @@ def read_column_names(value: Pairs, option: str, roles: Collection[str]) -> dict
         if role not in roles or not name:
             raise InputError(
                 f"{option} takes ROLE=NAME, and {f'{role}={name}' if role else name!r} is not "
-                f"that. The roles are: {listing(roles, most=20)}.{suggestion(role, roles)}"
+                f"that. The roles are: {listing(roles, limit=20)}.{suggestion(role, roles)}"
             )
     return dict(given)
 

@@ -1,25 +1,30 @@
 """A corpus, and the one validation step in which every reader ends."""
 
+import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
 
+import numpy as np
 import pandas as pd
 
-from tonebench.corpora.catalogue import Entry
+from tonebench.corpora.catalogue import CatalogueEntry
 from tonebench.errors import InputError
 from tonebench.labels import (
     MAX_CLASSES,
     class_names,
     commonest_spellings,
     count_labels,
-    folded,
+    fold_text,
     join_labels,
     label_key,
     split_labels,
 )
+from tonebench.media.audio import AudioError, Span, read_audio
 from tonebench.records import Finding
 from tonebench.tables import map_distinct
 from tonebench.wording import count, listing
@@ -36,7 +41,7 @@ class Corpus:
     name: str
     clips: pd.DataFrame
     findings: tuple[Finding, ...] = ()
-    entry: Entry | None = None
+    entry: CatalogueEntry | None = None
     multilabel: bool = False  # a label is then any number of classes, joined by |
     by_position: bool = False  # its source has no ids, so they count the clips from 0
 
@@ -61,6 +66,34 @@ class Corpus:
                 f"{self.name} gives a clip several labels, and systems are trained on one label a "
                 "clip. Use `tonebench score` for predictions that you already have."
             )
+
+
+class Clip(Protocol):
+    """A row of audited clips, as `DataFrame.itertuples` gives it."""
+
+    id: str
+    path: str
+    audio_hash: str
+    duration: float
+
+
+def span_of(clip: Clip) -> Span | None:
+    """Where in its file a row of clips lies, if it is not the whole file."""
+    start, end = (float(getattr(clip, name, np.nan)) for name in ("start", "end"))
+    return None if np.isnan(start) else (start, end)
+
+
+def samples_of(clip: Clip) -> np.ndarray:
+    """The sound of a row of audited clips, which under a condition has a way to render itself."""
+    if callable(render := getattr(clip, "render", None)):
+        return render()
+    try:
+        audio = read_audio(Path(clip.path), span_of(clip))
+    except AudioError as error:
+        raise InputError(f"{clip.path} can no longer be read: {error}.") from error
+    if audio.content_hash != clip.audio_hash:
+        raise InputError(f"{clip.path} has changed since it was audited. Run the audit again.")
+    return audio.samples
 
 
 def grouped_by(clips: pd.DataFrame) -> str:
@@ -98,7 +131,7 @@ def with_votes(clips: pd.DataFrame, votes: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([kept, votes.add_prefix(VOTES)], axis="columns")
 
 
-def merged_columns(numbers: pd.DataFrame, names: Mapping[str, str | None]) -> pd.DataFrame:
+def merge_columns(numbers: pd.DataFrame, names: Mapping[str, str | None]) -> pd.DataFrame:
     """Rename columns, adding up those that get one name and leaving out those that get none."""
     merged: dict[str, pd.Series] = {}
     for old, column in numbers.items():
@@ -107,7 +140,7 @@ def merged_columns(numbers: pd.DataFrame, names: Mapping[str, str | None]) -> pd
     return pd.DataFrame(merged, index=numbers.index)
 
 
-def relabelled(labels: pd.Series, names: Mapping[str, str | None], multilabel: bool) -> pd.Series:
+def relabel(labels: pd.Series, names: Mapping[str, str | None], multilabel: bool) -> pd.Series:
     """Each label under its new name. One that has none becomes missing, or leaves its set."""
     if not multilabel:
         return map_distinct(labels, names.__getitem__)
@@ -137,7 +170,7 @@ def make_corpus(
     name: str,
     clips: pd.DataFrame,
     findings: Iterable[Finding],
-    entry: Entry | None = None,
+    entry: CatalogueEntry | None = None,
     multilabel: bool = False,
     by_position: bool = False,
 ) -> Corpus:
@@ -147,8 +180,8 @@ def make_corpus(
     check_class_count({*counts, *votes.columns}, name)
     classes = class_names(dict.fromkeys(votes.columns, 0) | counts)
     findings += _joined_spellings(name, "label", counts, classes)
-    clips = with_votes(clips, merged_columns(votes, classes))
-    clips = clips.assign(label=relabelled(clips["label"], classes, multilabel))
+    clips = with_votes(clips, merge_columns(votes, classes))
+    clips = clips.assign(label=relabel(clips["label"], classes, multilabel))
     for column in filter(clips.__contains__, ("dialogue", "speaker")):
         counts = Counter(clips[column].value_counts().to_dict())
         chosen = commonest_spellings(counts, _group_key)
@@ -164,7 +197,7 @@ def make_corpus(
 
 def _group_key(name: str) -> str:
     """Taking S01 and s1 for two speakers would put one voice on both sides of a split."""
-    return re.sub(r"(?<!\d)0+(?=\d)", "", folded(name))
+    return re.sub(r"(?<!\d)0+(?=\d)", "", fold_text(name))
 
 
 def _joined_spellings(
@@ -178,3 +211,46 @@ def _joined_spellings(
         return []
     message = f"Spellings of one {column} were joined: {listing(joined, separator='; ')}."
     return [Finding("spellings_joined", "info", corpus, message)]
+
+
+SLICED = ("language", "source", "sex")
+MAX_SLICE_VALUES = 200
+
+
+def slices_of(clips: pd.DataFrame, columns: Sequence[str] = SLICED) -> pd.DataFrame:
+    """By clip id, the attributes for whose values scores are also given."""
+    slices = pd.DataFrame(index=clips["id"])
+    for column in filter(clips.__contains__, columns):
+        values = clips[column].astype("str").fillna("").replace("", "unknown")
+        if 1 < len(counts := values.value_counts()) <= 4 * MAX_SLICE_VALUES:
+            chosen = commonest_spellings(counts.to_dict(), fold_text)
+            if 1 < len(set(chosen.values())) <= MAX_SLICE_VALUES:
+                slices[column] = map_distinct(values, chosen.__getitem__).array
+    return slices
+
+
+def class_table(clips: pd.DataFrame, multilabel: bool) -> pd.DataFrame:
+    """How many clips and groups each class has."""
+    labels = map_distinct(clips["label"], split_labels).explode() if multilabel else clips["label"]
+    groups = pd.Series(pd.factorize(groups_of(clips))[0], index=clips.index)[labels.index]
+    per_class = groups.groupby(labels.astype("str").array).agg(clips="size", groups="nunique")
+    return per_class.rename_axis("class").reset_index()
+
+
+def corpus_provenance(corpus: Corpus, clips: pd.DataFrame) -> dict[str, Any]:
+    entry = corpus.entry
+    content = hashlib.sha256()
+    for _, column in clips.filter(["id", "label", grouped_by(clips), "audio_hash"]).items():
+        content.update("\0".join(column.fillna("").tolist()).encode() + b"\1")
+    return {
+        "name": corpus.name,
+        "title": corpus.title,
+        "task": "multilabel" if corpus.multilabel else "single-label",
+        "synthetic": is_synthetic(clips),
+        "clips": len(clips),
+        "groups": groups_of(clips).nunique(),
+        "grouped_by": grouped_by(clips),
+        "licence": entry.licence if entry else None,
+        "credit": entry.credit if entry else None,
+        "hash": content.hexdigest(),
+    }

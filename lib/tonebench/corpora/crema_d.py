@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tonebench.corpora.catalogue import Entry
+from tonebench.corpora.catalogue import CatalogueEntry
 from tonebench.corpora.files import find_table
 from tonebench.tables import read_table
 
@@ -18,7 +18,7 @@ _VOTED = {
 }
 
 
-def annotate(entry: Entry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
+def annotate(entry: CatalogueEntry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
     """Add the columns of whichever tables this copy has."""
     if path := find_table(folder, "VideoDemographics.csv"):
         clips = clips.join(_actors(path), on="speaker")

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from tonebench.corpora.catalogue import Entry, catalogue
+from tonebench.corpora.catalogue import CatalogueEntry, catalogue
 from tonebench.corpora.files import audio_files, find_table
 from tonebench.errors import InputError
 from tonebench.labels import label_key
@@ -27,7 +27,7 @@ LISTS_URL = (
 _MAX_JSON_BYTES = 1_000_000
 
 
-def annotate(entry: Entry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
+def annotate(entry: CatalogueEntry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
     """The voices are not named, so the dialogue is the unit of independence."""
     turns = cache(_turns)
 

@@ -14,11 +14,10 @@ import soxr
 from cachetools import LRUCache, cached
 
 from tonebench.cache import hash_of
-from tonebench.corpora.copies import samples_of
-from tonebench.corpora.corpus import grouped_by, groups_of
+from tonebench.corpora.corpus import grouped_by, groups_of, samples_of
 from tonebench.corpora.files import audio_files
 from tonebench.corpora.inspection import inspect_clips
-from tonebench.corpora.places import find_named, searched
+from tonebench.corpora.places import find_named, searched_folders
 from tonebench.errors import InputError
 from tonebench.media.audio import DECODER, SAMPLE_RATE
 from tonebench.media.conditions import RULES, Condition, Step, parse_condition
@@ -154,7 +153,7 @@ def _recordings_in(typed: str) -> list[Any]:
     found = path if os.path.exists(path) else find_named(typed)  # noqa: PTH110 - never raises
     if found is None:
         raise InputError(
-            f"A condition needs the folder {typed}, not found here or in {searched()}."
+            f"A condition needs the folder {typed}, not found here or in {searched_folders()}."
         )
     files = audio_files(found) if found.is_dir() else [found]
     facts = pd.DataFrame({"path": [str(file.absolute()) for file in files]}, dtype="str")

@@ -2,12 +2,13 @@
 
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from tonebench.corpora.catalogue import Entry
+from tonebench.corpora.catalogue import CatalogueEntry
 from tonebench.errors import InputError
 from tonebench.progress import Bar, say
 from tonebench.wording import first_line
@@ -20,7 +21,7 @@ _TIMEOUT_SECONDS = 60
 _MAX_FOLDS = 50
 
 
-def download_corpus(entry: Entry) -> Path:
+def download_corpus(entry: CatalogueEntry) -> Path:
     if not entry.archive:
         raise InputError(
             f"tonebench knows no archive of {entry.title} with a checksum. Get it from "
@@ -35,7 +36,7 @@ def download_corpus(entry: Entry) -> Path:
     return RAW / entry.name
 
 
-def download_manifests(entry: Entry) -> Path:
+def download_manifests(entry: CatalogueEntry) -> Path:
     """EmoBox publishes no checksums, so each run records a hash of its folds instead."""
     name = entry.emobox
     say(
@@ -114,3 +115,31 @@ def _unpack(archive: Path, folder: Path, url: str) -> None:
             opened.extractall(folder, Bar(opened.filelist, desc="Unpacking", delay=1))
     except zipfile.BadZipFile as error:
         raise InputError(f"{url} is not a readable zip archive: {first_line(error)}.") from error
+
+
+_AT_ONCE = 8
+
+
+def fetch_files(repository: str, files: Sequence[str], folder: Path) -> None:
+    """Into the same paths under `folder`. Each file appears whole, so a rerun resumes."""
+    from huggingface_hub import hf_hub_download, utils
+
+    def fetch(file: str) -> None:
+        try:
+            hf_hub_download(repository, file, repo_type="dataset", local_dir=folder)
+        except Exception as error:  # the client's errors follow whichever HTTP library it uses
+            raise InputError(
+                f"Cannot download {file} of {repository}: {first_line(error.__cause__ or error)}. "
+                f"What has arrived is kept in {folder}."
+            ) from error
+
+    had_bars = not utils.are_progress_bars_disabled()
+    utils.disable_progress_bars()
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        for _ in Bar(pool.map(fetch, files), total=len(files), desc="Downloading", delay=1):
+            pass
+    finally:
+        pool.shutdown(cancel_futures=True)
+        if had_bars:
+            utils.enable_progress_bars()

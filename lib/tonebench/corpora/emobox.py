@@ -21,7 +21,7 @@ from tonebench.tables.encoding import decode
 from tonebench.wording import count, first_line, listing
 
 _MANIFEST = re.compile(r"(.+)_(train|test)_fold_(\d+)\.jsonl")
-_MOST_FOLDERS = 5
+_MAX_FOLDERS = 5
 
 
 def read_folds(folder: Path, corpus: Corpus) -> tuple[list[Fold], list[str], list[Finding]]:
@@ -112,7 +112,7 @@ def match_paths(listed: pd.Series, clips: pd.DataFrame) -> dict[str, str]:
     """Each listed path's clip: the same stem and, if stems repeat, the most folders in common."""
     by_ending: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for clip, path in zip(clips["id"], clips["path"], strict=True):
-        parts = (*Path(path).parent.parts[-_MOST_FOLDERS:], Path(path).stem)
+        parts = (*Path(path).parent.parts[-_MAX_FOLDERS:], Path(path).stem)
         for start in range(len(parts)):
             by_ending[parts[start:]].append(clip)
     matches: dict[str, str] = {}
@@ -153,6 +153,6 @@ def _label_findings(listed: pd.DataFrame, corpus: Corpus) -> list[Finding]:
         return []
     message = (
         f"EmoBox labels {count(len(differing), 'clip')} differently from the corpus "
-        f"({listing(differing, most=3)}). The corpus's labels are used."
+        f"({listing(differing, limit=3)}). The corpus's labels are used."
     )
     return [Finding("not_comparable", "warning", corpus.name, message, tuple(differing))]

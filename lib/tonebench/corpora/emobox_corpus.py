@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from tonebench.corpora import emobox
-from tonebench.corpora.catalogue import Entry
+from tonebench.corpora.catalogue import CatalogueEntry
 from tonebench.corpora.corpus import Corpus, make_corpus
 from tonebench.corpora.published import with_language
 from tonebench.errors import InputError
@@ -17,7 +17,7 @@ from tonebench.wording import listing
 
 
 def read_from_manifests(
-    entry: Entry | None, manifests: Path, folder: Path, files: list[Path]
+    entry: CatalogueEntry | None, manifests: Path, folder: Path, files: list[Path]
 ) -> Corpus:
     """A listed file that is not under the folder stays, so that the audit names it."""
     listed = emobox.read_listed(manifests).drop_duplicates(["key", "path", "start", "end"])

@@ -28,13 +28,13 @@ def linked_groups(clips: pd.DataFrame, groups: pd.Series) -> np.ndarray:
     return np.unique(components[group], return_inverse=True)[1]
 
 
-def deal(units: np.ndarray, labels: np.ndarray, folds: int, seed: int) -> np.ndarray:
+def assign_folds(units: np.ndarray, labels: np.ndarray, folds: int, seed: int) -> np.ndarray:
     """A fold number for each clip: a unit stays whole, and each class is spread evenly.
 
     scikit-learn's StratifiedGroupKFold can leave a fold empty, and its folds for a given seed
     differ between versions.
 
-    >>> deal(np.array([0, 0, 1, 1]), np.array(list("abab")), folds=2, seed=0).tolist()
+    >>> assign_folds(np.array([0, 0, 1, 1]), np.array(list("abab")), folds=2, seed=0).tolist()
     [1, 1, 0, 0]
     """
     unit = np.unique(units, return_inverse=True)[1]

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from tonebench.corpora.catalogue import Entry
+from tonebench.corpora.catalogue import CatalogueEntry
 from tonebench.corpora.corpus import VOTES
 from tonebench.corpora.files import is_clutter
 from tonebench.errors import NotNative
@@ -20,7 +20,7 @@ _RATER = re.compile(r"C-E\d+:\s+([^(\t]*)")  # C-F and C-M are the actors judgin
 _LABELS = {"xxx": None, "oth": "other"}  # xxx: the raters did not agree
 
 
-def annotate(entry: Entry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
+def annotate(entry: CatalogueEntry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
     files = [path for path in folder.glob("**/EmoEvaluation/*.txt") if not is_clutter(path.name)]
     rated = pd.DataFrame([row for path in sorted(files) for row in _utterances(path)])
     if rated.empty:

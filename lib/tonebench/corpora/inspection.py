@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tonebench.cache import Cache, hash_file, hash_of
-from tonebench.corpora.copies import span_of
+from tonebench.corpora.corpus import span_of
 from tonebench.media import video
 from tonebench.media.audio import DECODER, SAMPLE_RATE, AudioError, read_audio, unopenable
 from tonebench.media.fingerprint import fingerprint

@@ -10,7 +10,7 @@ _SEXES = {"f": "female", "m": "male"}
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileNamePattern:
     example: str = ""
     patterns: list[str] = field(default_factory=list)
     codes: dict[str, dict[str, str]] = field(default_factory=dict)  # a code may be a pattern
@@ -53,6 +53,6 @@ class Layout:
 
 
 @cache
-def layouts() -> dict[str, Layout]:
+def layouts() -> dict[str, FileNamePattern]:
     written = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return {name: Layout(**fields) for name, fields in written.items()}
+    return {name: FileNamePattern(**fields) for name, fields in written.items()}

@@ -20,7 +20,7 @@ class Legend:
         return bool(self.names)
 
     def __str__(self) -> str:
-        return listing((f"{code} {name}" for code, name in self.names.items()), most=12)
+        return listing((f"{code} {name}" for code, name in self.names.items()), limit=12)
 
     def name(self, label: str) -> str:
         return self.names.get(class_key(label), label)

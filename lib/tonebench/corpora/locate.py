@@ -10,15 +10,15 @@ import pandas as pd
 from tonebench import tables
 from tonebench.about import DEMO
 from tonebench.corpora import embedded, emobox, multidialog, oruk, published
-from tonebench.corpora.catalogue import Entry, catalogue, entry_named
+from tonebench.corpora.catalogue import CatalogueEntry, catalogue, entry_named
 from tonebench.corpora.class_folders import read_class_folders
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.download import download_corpus
 from tonebench.corpora.emobox_corpus import read_from_manifests, with_official_labels
 from tonebench.corpora.files import audio_files, is_clutter, is_video
-from tonebench.corpora.own_table import WITH_AUDIO, Reading, read_own_table
+from tonebench.corpora.own_table import WITH_AUDIO, LoadOptions, read_own_table
 from tonebench.corpora.parts import read_parts
-from tonebench.corpora.places import find_named, how_to_get, manifests_of, searched
+from tonebench.corpora.places import find_named, how_to_get, manifests_of, searched_folders
 from tonebench.corpora.splits import ROLES, parse_split
 from tonebench.errors import InputError, NotNative
 from tonebench.progress import say
@@ -30,7 +30,7 @@ PERCEIVED = ":perceived"
 _TABLE_STEMS = ("clips", "metadata")
 
 
-def load_corpus(source: CorpusSource, reading: Reading = WITH_AUDIO) -> Corpus:
+def load_corpus(source: CorpusSource, reading: LoadOptions = WITH_AUDIO) -> Corpus:
     if isinstance(source, Corpus):
         return source
     if isinstance(source, pd.DataFrame):
@@ -51,8 +51,8 @@ def load_corpus(source: CorpusSource, reading: Reading = WITH_AUDIO) -> Corpus:
         named = find_named(str(source))
         if named is None:
             raise InputError(
-                f"{source} is not a file, a folder, or the name of a corpus in {searched()}."
-                + suggestion(str(source), ["demo", *catalogue()])
+                f"{source} is not a file, a folder, or the name of a corpus in "
+                f"{searched_folders()}." + suggestion(str(source), ["demo", *catalogue()])
             )
         path = named
     return _read_folder(path, reading) if path.is_dir() else _read_table(path, reading)
@@ -64,23 +64,24 @@ def default_corpus(download: bool = False) -> str:
         say(f"No corpus was named, so using RAVDESS from {folder or 'its official source'}.")
         return "ravdess"
     say(
-        f"No corpus was named and RAVDESS is not in {searched()}, so using the synthetic demo.\n"
+        f"No corpus was named and RAVDESS is not in {searched_folders()}, so using the "
+        "synthetic demo.\n"
         f"RAVDESS is real speech. {how_to_get(catalogue()['ravdess'])}"
     )
     return "demo"
 
 
-def _read_named(entry: Entry, folder: Path, reading: Reading) -> Corpus:
+def _read_named(entry: CatalogueEntry, folder: Path, reading: LoadOptions) -> Corpus:
     if not folder.is_dir():
         if not reading.download:
-            raise InputError(f"{entry.title} is not in {searched()}. {how_to_get(entry)}")
+            raise InputError(f"{entry.title} is not in {searched_folders()}. {how_to_get(entry)}")
         folder = download_corpus(entry)
     if published.has_reader(entry) or entry.emobox:
         return _read_entry(entry, folder, audio_files(folder, video=True), reading)
     return _read_folder(folder, reading, entry)
 
 
-def _manifests(entry: Entry | None, name: str, reading: Reading) -> Path | None:
+def _manifests(entry: CatalogueEntry | None, name: str, reading: LoadOptions) -> Path | None:
     """The folder of manifests that the split names, if it does."""
     scheme = None if reading.split is None else parse_split(reading.split, seed=0)
     if scheme is None or scheme.kind != "emobox":
@@ -88,7 +89,9 @@ def _manifests(entry: Entry | None, name: str, reading: Reading) -> Path | None:
     return scheme.folder or manifests_of(entry, name, reading.download)
 
 
-def _read_entry(entry: Entry, folder: Path, files: list[Path], reading: Reading) -> Corpus:
+def _read_entry(
+    entry: CatalogueEntry, folder: Path, files: list[Path], reading: LoadOptions
+) -> Corpus:
     manifests = _manifests(entry, entry.name, reading)
     if not published.has_reader(entry):
         manifests = manifests or manifests_of(entry, entry.name, reading.download)
@@ -102,7 +105,7 @@ def _read_entry(entry: Entry, folder: Path, files: list[Path], reading: Reading)
     return with_official_labels(corpus, manifests) if manifests else corpus
 
 
-def _read_table(path: Path, reading: Reading) -> Corpus:
+def _read_table(path: Path, reading: LoadOptions) -> Corpus:
     if oruk.is_shard(path):
         return oruk.read_shards([path], path.stem, reading)
     if embedded.audio_column(path):
@@ -123,7 +126,7 @@ def own_table_in(folder: Path) -> list[Path]:
     return own
 
 
-def _read_folder(folder: Path, reading: Reading, entry: Entry | None = None) -> Corpus:
+def _read_folder(folder: Path, reading: LoadOptions, entry: CatalogueEntry | None = None) -> Corpus:
     if multidialog.metadata_in(folder):
         return multidialog.read_corpus(folder, reading.audio)
     files, name = audio_files(folder, video=True), folder.resolve().name
@@ -151,7 +154,7 @@ def _read_folder(folder: Path, reading: Reading, entry: Entry | None = None) -> 
     return replace(corpus, entry=entry) if entry else corpus
 
 
-def _read_tables_in(folder: Path, name: str, reading: Reading) -> Corpus | None:
+def _read_tables_in(folder: Path, name: str, reading: LoadOptions) -> Corpus | None:
     if own := own_table_in(folder):
         return _read_table(own[0], reading)
     shards = [path for path in _tables_in(folder) if path.suffix == ".parquet"]

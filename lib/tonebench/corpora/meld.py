@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tonebench.corpora.catalogue import Entry
+from tonebench.corpora.catalogue import CatalogueEntry
 from tonebench.corpora.files import find_table
 from tonebench.errors import NotNative
 from tonebench.metrics.transcripts import WINDOWS_PUNCTUATION
@@ -19,7 +19,7 @@ _COLUMNS = {
 }
 
 
-def annotate(entry: Entry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
+def annotate(entry: CatalogueEntry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
     """A listed clip that has no file stays, so that the audit names it."""
     listed = pd.concat(_split(folder, split) for split in clips["split"].unique())
     paths = listed["id"].map(clips.set_index("id")["path"])

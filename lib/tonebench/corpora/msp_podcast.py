@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from tonebench.corpora.catalogue import Entry
+from tonebench.corpora.catalogue import CatalogueEntry
 from tonebench.corpora.corpus import VOTES
 from tonebench.corpora.files import find_table
 from tonebench.errors import NotNative
-from tonebench.labels import folded, label_key
+from tonebench.labels import fold_text, label_key
 from tonebench.tables import map_distinct, read_table
 
 _COLUMNS = {
@@ -24,7 +24,7 @@ _CLASSES = {
 }
 
 
-def annotate(entry: Entry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
+def annotate(entry: CatalogueEntry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
     path = find_table(folder, "labels_consensus.csv") or find_table(folder, "labels_concensus.csv")
     if path is None:
         raise NotNative(f"{folder} lacks MSP-Podcast's labels, in Labels/labels_consensus.csv.")
@@ -34,7 +34,7 @@ def annotate(entry: Entry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
     rows = table.rows[list(_COLUMNS)].assign(id=table.rows["id"].str.removesuffix(".wav"))
     table.refuse(~rows["label"].isin(list(_CLASSES)), f"the class is none of {''.join(_CLASSES)}.")
     table.refuse(rows["id"].duplicated(), "this clip is listed twice.")
-    rows = rows.assign(label=rows["label"].map(_CLASSES), sex=rows["sex"].map(folded))
+    rows = rows.assign(label=rows["label"].map(_CLASSES), sex=rows["sex"].map(fold_text))
     clips = clips.merge(rows, on="id")
     detailed = find_table(folder, "labels_detailed.csv")
     return clips.join(_votes(detailed), on="id") if detailed else clips

@@ -12,7 +12,7 @@ from tonebench.corpora.archives import unpacked
 from tonebench.corpora.catalogue import catalogue
 from tonebench.corpora.corpus import Corpus, make_corpus
 from tonebench.corpora.files import audio_files, by_stem, is_clutter, is_video
-from tonebench.corpora.references import References, arranged
+from tonebench.corpora.references import References, arrange_turns
 from tonebench.corpora.schemes import apply_scheme, built_in
 from tonebench.errors import InputError
 from tonebench.records import Finding
@@ -90,7 +90,7 @@ def read_turns(folder: Path, split: str) -> References:
             f"{folder} has no metadata for the split {split!r}.{suggestion(split, present)} It "
             f"has: {listing(present) or 'none'}."
         )
-    turns = arranged(_turns(folder, [split], with_media=True))
+    turns = arrange_turns(_turns(folder, [split], with_media=True))
     replies = turns["position"] > turns.groupby("dialogue")["position"].transform("min")
     chosen = frozenset(turns["id"][replies])
     return References(f"{NAME}-{split}", turns, entry=catalogue()[NAME], chosen=chosen)

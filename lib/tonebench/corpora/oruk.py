@@ -8,7 +8,7 @@ import pyarrow
 
 from tonebench.corpora import embedded
 from tonebench.corpora.corpus import Corpus
-from tonebench.corpora.own_table import Reading, corpus_from, read_clip_table
+from tonebench.corpora.own_table import LoadOptions, corpus_from, read_clip_table
 from tonebench.errors import InputError
 from tonebench.tables import Table
 from tonebench.wording import first_line
@@ -23,7 +23,7 @@ def is_shard(path: Path) -> bool:
     )
 
 
-def read_shards(paths: list[Path], name: str, reading: Reading) -> Corpus:
+def read_shards(paths: list[Path], name: str, reading: LoadOptions) -> Corpus:
     """In order of file name. A shard that is skipped would shift every later clip, so none is."""
     tables = [_shard(path, reading) for path in paths if _has_rows(path)]
     if not tables:
@@ -35,7 +35,7 @@ def read_shards(paths: list[Path], name: str, reading: Reading) -> Corpus:
     return corpus_from(replace(tables[0], rows=rows, source=name).numbered(), name, reading)
 
 
-def _shard(path: Path, reading: Reading) -> Table:
+def _shard(path: Path, reading: LoadOptions) -> Table:
     table = read_clip_table(path, reading)
     if reading.audio and (column := embedded.audio_column(path)):
         return embedded.with_embedded(table, path, column, extract=True)

@@ -41,7 +41,7 @@ ROLES = ("label", "labels", "raters", *COLUMNS)  # labels and raters each take s
 
 
 @dataclass(frozen=True)
-class Reading:
+class LoadOptions:
     """How to read a corpus."""
 
     audio: bool = True  # without it, no file is looked for and paths stay as written
@@ -51,14 +51,14 @@ class Reading:
     download: bool = False
 
 
-WITH_AUDIO = Reading()
+WITH_AUDIO = LoadOptions()
 
 
-def read_own_table(source: Path | pd.DataFrame, name: str, reading: Reading) -> Corpus:
+def read_own_table(source: Path | pd.DataFrame, name: str, reading: LoadOptions) -> Corpus:
     return corpus_from(read_clip_table(source, reading), name, reading)
 
 
-def read_clip_table(source: Path | pd.DataFrame, reading: Reading) -> Table:
+def read_clip_table(source: Path | pd.DataFrame, reading: LoadOptions) -> Table:
     single = {role: h for role, h in reading.columns.items() if role not in ("labels", "raters")}
     hints = [*columns.LABEL, *columns.TRUTH, *columns.VAGUE_ID]
     option = "" if reading.audio else OPTION
@@ -73,7 +73,7 @@ def read_clip_table(source: Path | pd.DataFrame, reading: Reading) -> Table:
     )
 
 
-def corpus_from(table: Table, name: str, reading: Reading) -> Corpus:
+def corpus_from(table: Table, name: str, reading: LoadOptions) -> Corpus:
     if table.kind != "table":
         table = table.find("label", ["preds"])
     # A column with nothing in it tells nothing, and an empty speaker column must not seem to.
@@ -101,7 +101,7 @@ def corpus_from(table: Table, name: str, reading: Reading) -> Corpus:
     return make_corpus(name, rows, findings, None, multilabel, by_position=table.kind == "list")
 
 
-def _refuse_faults(table: Table, reading: Reading) -> None:
+def _refuse_faults(table: Table, reading: LoadOptions) -> None:
     rows = table.rows
     needs_path = reading.audio or "id" not in rows
     for column in ("id", *["path"] * needs_path, grouped_by(rows)):

@@ -7,12 +7,12 @@ import pandas as pd
 
 from tonebench.corpora import embedded
 from tonebench.corpora.corpus import Corpus
-from tonebench.corpora.own_table import Reading, corpus_from, read_clip_table, resolve
+from tonebench.corpora.own_table import LoadOptions, corpus_from, read_clip_table, resolve
 from tonebench.corpora.splits import ROLES
 from tonebench.tables import Table
 
 
-def read_parts(paths: list[Path], name: str, reading: Reading) -> Corpus:
+def read_parts(paths: list[Path], name: str, reading: LoadOptions) -> Corpus:
     tables = [_part(path, reading) for path in paths]
     rows = pd.concat([table.rows for table in tables], ignore_index=True).fillna("")
     rows.index += 1
@@ -22,7 +22,7 @@ def read_parts(paths: list[Path], name: str, reading: Reading) -> Corpus:
     return corpus_from(replace(tables[0], rows=rows, source=source), name, reading)
 
 
-def _part(path: Path, reading: Reading) -> Table:
+def _part(path: Path, reading: LoadOptions) -> Table:
     table = read_clip_table(path, reading)
     if column := embedded.audio_column(path):
         return embedded.with_embedded(table, path, column, extract=reading.audio)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from tonebench.about import CHECKOUT
-from tonebench.corpora.catalogue import Entry, name_key
+from tonebench.corpora.catalogue import CatalogueEntry, name_key
 from tonebench.corpora.download import RAW, download_manifests
 from tonebench.errors import InputError
 
@@ -17,7 +17,7 @@ def find_named(name: str, below: str = "") -> Path | None:
     return None
 
 
-def manifests_of(entry: Entry | None, name: str, download: bool = False) -> Path:
+def manifests_of(entry: CatalogueEntry | None, name: str, download: bool = False) -> Path:
     if entry is None or not entry.emobox:
         raise InputError(
             f"{name} is not known as one of EmoBox's corpora. Name a folder of manifests."
@@ -28,11 +28,11 @@ def manifests_of(entry: Entry | None, name: str, download: bool = False) -> Path
         return download_manifests(entry)
     raise InputError(
         f"EmoBox's manifests for {entry.title} are not in emobox/{entry.emobox} under "
-        f"{searched()}. Pass --download, or name their folder with --split."
+        f"{searched_folders()}. Pass --download, or name their folder with --split."
     )
 
 
-def how_to_get(entry: Entry) -> str:
+def how_to_get(entry: CatalogueEntry) -> str:
     return (
         f"{'Pass --download, or get' if entry.archive else 'Get'} it from {entry.source} "
         f"({entry.licence}) and unpack it into {RAW / entry.name}, "
@@ -40,7 +40,7 @@ def how_to_get(entry: Entry) -> str:
     )
 
 
-def searched() -> str:
+def searched_folders() -> str:
     return f"TONEBENCH_DATA ({os.environ.get('TONEBENCH_DATA') or 'not set'}) or {RAW}"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from tonebench.corpora import crema_d, deepdialogue, iemocap, meld, msp_podcast
-from tonebench.corpora.catalogue import Entry, catalogue
+from tonebench.corpora.catalogue import CatalogueEntry, catalogue
 from tonebench.corpora.corpus import Corpus, make_corpus, plurality, votes_of
 from tonebench.corpora.files import is_video
 from tonebench.errors import InputError, NotNative
@@ -15,7 +15,7 @@ from tonebench.media.audio import AudioError, read_audio
 from tonebench.records import Finding
 from tonebench.wording import count, listing
 
-_ANNOTATORS: dict[str, Callable[[Entry, pd.DataFrame, Path], pd.DataFrame]] = {
+_ANNOTATORS: dict[str, Callable[[CatalogueEntry, pd.DataFrame, Path], pd.DataFrame]] = {
     "crema-d": crema_d.annotate,
     "deepdialogue": deepdialogue.annotate,
     "iemocap": iemocap.annotate,
@@ -25,11 +25,11 @@ _ANNOTATORS: dict[str, Callable[[Entry, pd.DataFrame, Path], pd.DataFrame]] = {
 _SAMPLED_FILES = 2000
 
 
-def has_reader(entry: Entry) -> bool:
+def has_reader(entry: CatalogueEntry) -> bool:
     return entry.layout.has_labels or entry.name in _ANNOTATORS
 
 
-def recognise(folder: Path, files: list[Path]) -> Entry | None:
+def recognise(folder: Path, files: list[Path]) -> CatalogueEntry | None:
     """The corpus whose names these files have. One whose pattern another's covers is no rival."""
     sample = files[:: len(files) // _SAMPLED_FILES + 1]
     matches = {
@@ -46,12 +46,12 @@ def recognise(folder: Path, files: list[Path]) -> Entry | None:
     return entry if 4 * len(matches[best]) > len(_usable(entry, sample)) else None
 
 
-def _usable(entry: Entry, files: list[Path]) -> list[Path]:
+def _usable(entry: CatalogueEntry, files: list[Path]) -> list[Path]:
     clips = (path for path in files if not path.stem.endswith(tuple(entry.layout.not_clips)))
     return [path for path in clips if entry.layout.video or not is_video(path)]
 
 
-def read_published(entry: Entry, folder: Path, files: list[Path]) -> Corpus:
+def read_published(entry: CatalogueEntry, folder: Path, files: list[Path]) -> Corpus:
     rows: dict[str, dict[str, str]] = {}
     repeated, strangers = {}, []
     for path in map(Path.absolute, _usable(entry, files)):
@@ -75,7 +75,7 @@ def read_published(entry: Entry, folder: Path, files: list[Path]) -> Corpus:
     return make_corpus(entry.name, clips, findings, entry)
 
 
-def with_language(entry: Entry, clips: pd.DataFrame) -> pd.DataFrame:
+def with_language(entry: CatalogueEntry, clips: pd.DataFrame) -> pd.DataFrame:
     is_one = len(entry.languages) == 1 and "language" not in clips
     return clips.assign(language=entry.languages[0]) if is_one else clips
 
@@ -95,7 +95,9 @@ def as_perceived(corpus: Corpus) -> Corpus:
     return make_corpus(corpus.name, clips, findings, corpus.entry)
 
 
-def _file_findings(entry: Entry, repeated: list[str], strangers: list[Path]) -> Iterator[Finding]:
+def _file_findings(
+    entry: CatalogueEntry, repeated: list[str], strangers: list[Path]
+) -> Iterator[Finding]:
     if repeated:
         message = (
             f"{count(len(repeated), 'clip')} occurred more than once, in nested folders or other "
@@ -105,12 +107,12 @@ def _file_findings(entry: Entry, repeated: list[str], strangers: list[Path]) -> 
     if strangers:
         message = (
             f"Left out {count(len(strangers), 'audio file')} not named like {entry.title} speech "
-            f"({entry.layout.example}): {listing((path.name for path in strangers), most=3)}."
+            f"({entry.layout.example}): {listing((path.name for path in strangers), limit=3)}."
         )
         yield Finding("unrecognised_files", "warning", entry.name, message)
 
 
-def _count_findings(entry: Entry, clips: pd.DataFrame) -> Iterator[Finding]:
+def _count_findings(entry: CatalogueEntry, clips: pd.DataFrame) -> Iterator[Finding]:
     if entry.clips and len(clips) != entry.clips:
         message = f"This copy has {count(len(clips), 'clip')}; {entry.title} has {entry.clips:,}."
         yield Finding("not_comparable", "warning", entry.name, message)

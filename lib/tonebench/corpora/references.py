@@ -12,12 +12,12 @@ import pandas as pd
 
 from tonebench.cache import hash_of
 from tonebench.corpora import columns, embedded, own_table
-from tonebench.corpora.catalogue import Entry
+from tonebench.corpora.catalogue import CatalogueEntry
 from tonebench.corpora.corpus import is_synthetic
 from tonebench.corpora.files import audio_files, by_stem, is_clutter
 from tonebench.errors import InputError
 from tonebench.tables import Table, read_table
-from tonebench.tables.embedded_json import only_object
+from tonebench.tables.documents import extract_json_object
 from tonebench.tables.text import to_numbers
 from tonebench.wording import count, listing
 
@@ -59,7 +59,7 @@ class References:
     name: str
     turns: pd.DataFrame
     is_emova: bool = False
-    entry: Entry | None = None
+    entry: CatalogueEntry | None = None
     chosen: frozenset[str] | None = None  # the ids to score, if not all; the rest are history
 
     @cached_property
@@ -97,7 +97,7 @@ class References:
 
 def from_emova(text: str) -> dict[str, str]:
     """The fields of a reply in EMOVA's JSON, with its `status`."""
-    found = only_object(text) or {}
+    found = extract_json_object(text) or {}
     if not isinstance(found.get(EMOVA_FIELDS["text"]), str):
         return {"status": "unparsed" if text.strip() else "missing"}
     fields = {name: found.get(key) for name, key in EMOVA_FIELDS.items()}
@@ -128,10 +128,10 @@ def read_references(source: Any, with_images: bool = False) -> References:
     )
     if (twice := rows["id"].duplicated()).any():
         raise InputError(f"{path} has the id {rows['id'][twice].iloc[0]!r} in two files.")
-    return References(name, arranged(rows), "conversations" in tables[0].rows)
+    return References(name, arrange_turns(rows), "conversations" in tables[0].rows)
 
 
-def arranged(rows: pd.DataFrame) -> pd.DataFrame:
+def arrange_turns(rows: pd.DataFrame) -> pd.DataFrame:
     """By id. Their order in time is that of `turn`, and otherwise the one in which they came."""
     rows = rows.reindex(columns=[c for c in _COLUMNS if c != "conversations"], fill_value="")
     rows = rows.reset_index(drop=True)
@@ -165,7 +165,7 @@ def _true_reply(cell: str) -> dict[str, Any] | None:
         turns = json.loads(cell) if cell.startswith(('["', '[{"')) else ast.literal_eval(cell)
         turn = turns[1]
         turn = ast.literal_eval(turn) if isinstance(turn, str) and turn.startswith("{'") else turn
-        reply = only_object(turn["value"] if isinstance(turn, dict) else turn)
+        reply = extract_json_object(turn["value"] if isinstance(turn, dict) else turn)
     except (
         ValueError,
         SyntaxError,
@@ -187,7 +187,7 @@ def audio_by_id(folder: str | os.PathLike[str], ids: pd.Series) -> pd.Series:
     for item in ids:
         if len({file.parent for file in files.get(item, [])}) > 1:
             raise InputError(
-                f"The audio of {item!r} could be any of {listing(files[item], most=3)}."
+                f"The audio of {item!r} could be any of {listing(files[item], limit=3)}."
             )
     if not (found := ids.map(lambda item: str(files[item][0]) if item in files else "")).any():
         raise InputError(

@@ -11,11 +11,11 @@ def ranks_in_class(clips: pd.DataFrame, seed: int) -> pd.Series:
     return clips.loc[order.index].groupby("label").cumcount().reindex(clips.index)
 
 
-def balanced(clips: pd.DataFrame, per_class: int, seed: int) -> pd.DataFrame:
+def balanced_sample(clips: pd.DataFrame, per_class: int, seed: int) -> pd.DataFrame:
     return clips[ranks_in_class(clips, seed) < per_class]
 
 
-def stratified(clips: pd.DataFrame, limit: int, seed: int) -> pd.DataFrame:
+def stratified_sample(clips: pd.DataFrame, limit: int, seed: int) -> pd.DataFrame:
     """That many clips, with the classes in proportion and at least one of each."""
     ranks = ranks_in_class(clips, seed)
     places = (ranks + 0.5).where(ranks > 0, 0) / clips["label"].map(clips["label"].value_counts())

@@ -12,13 +12,13 @@ from tonebench.corpora.catalogue import catalogue, name_key
 from tonebench.corpora.corpus import (
     Corpus,
     check_class_count,
-    merged_columns,
-    relabelled,
+    merge_columns,
+    relabel,
     votes_of,
     with_votes,
 )
 from tonebench.errors import InputError
-from tonebench.labels import SEPARATOR, folded, is_known, label_key
+from tonebench.labels import SEPARATOR, fold_text, is_known, label_key
 from tonebench.records import Finding
 from tonebench.tables.documents import read_document
 from tonebench.wording import count, listing, suggestion
@@ -83,14 +83,14 @@ def open_scheme(source: SchemeSource) -> LabelScheme:
     if os.path.isfile(typed):  # noqa: PTH113 - never raises
         return _parse(Path(typed).name, read_document(Path(typed)))
     raise InputError(
-        f"The scheme {typed!r} is not a file or one of: {listing(built_in(), most=12)}."
+        f"The scheme {typed!r} is not a file or one of: {listing(built_in(), limit=12)}."
         + suggestion(typed, built_in())
     )
 
 
 def _named(name: str) -> LabelScheme | None:
     return next(
-        (s for s in built_in().values() if name_key(s.name) == name_key(folded(name))), None
+        (s for s in built_in().values() if name_key(s.name) == name_key(fold_text(name))), None
     )
 
 
@@ -104,7 +104,7 @@ def _parse(name: str, fields: Any) -> LabelScheme:
         )
     base = _named(str(fields["extends"])) if "extends" in fields else LabelScheme(name, "")
     if base is None:
-        raise InputError(f"The scheme {name} must extend one of: {listing(built_in(), most=12)}.")
+        raise InputError(f"The scheme {name} must extend one of: {listing(built_in(), limit=12)}.")
     classes = fields.get("classes") or {}
     if not isinstance(classes, Mapping):
         classes = dict.fromkeys(_names(classes, name), ())
@@ -147,9 +147,9 @@ def apply_scheme(corpus: Corpus, scheme: LabelScheme) -> Corpus:
             f"The scheme {scheme.name} keeps none of the classes of {corpus.name}: "
             f"{listing(sorted(counts))}."
         )
-    labels = relabelled(corpus.clips["label"], names, corpus.multilabel)
+    labels = relabel(corpus.clips["label"], names, corpus.multilabel)
     dropped = labels.isna() & corpus.clips["label"].notna()
-    clips = with_votes(corpus.clips.assign(label=labels), merged_columns(votes, names))
+    clips = with_votes(corpus.clips.assign(label=labels), merge_columns(votes, names))
     vote_counts = Counter(votes.sum().round().astype(int).to_dict())
     findings = _changes(corpus, scheme, vote_counts, corpus.clips["id"][dropped].tolist())
     return replace(

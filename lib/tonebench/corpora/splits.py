@@ -11,7 +11,7 @@ import pandas as pd
 
 from tonebench.corpora import emobox
 from tonebench.corpora.corpus import Corpus, grouped_by, groups_of
-from tonebench.corpora.folds import Fold, deal, linked_groups
+from tonebench.corpora.folds import Fold, assign_folds, linked_groups
 from tonebench.corpora.places import manifests_of
 from tonebench.errors import InputError
 from tonebench.records import Finding
@@ -30,7 +30,7 @@ ROLES = {
 
 
 @dataclass(frozen=True)
-class Scheme:
+class SplitSpec:
     kind: str  # speakers, random, column or emobox
     folds: int | None = None  # None: as many as there are speakers
     folder: Path | None = None  # None: where downloaded manifests are kept
@@ -49,24 +49,24 @@ def check_seed(seed: int) -> None:
         raise InputError(f"The seed must be between 0 and {MAX_SEED}, not {seed}.")
 
 
-def parse_split(split: str | os.PathLike[str], seed: int) -> Scheme:
+def parse_split(split: str | os.PathLike[str], seed: int) -> SplitSpec:
     check_seed(seed)
     text = os.fspath(split)
     if text in ("column", "speakers:all", "emobox"):
-        return Scheme(text.partition(":")[0])
+        return SplitSpec(text.partition(":")[0])
     if counted := re.fullmatch(r"(speakers|random):(\d{1,9})", text):
         if int(counted[2]) < 2:
             raise InputError(f"The split {text} needs at least 2 folds.")
-        return Scheme(counted[1], int(counted[2]))
+        return SplitSpec(counted[1], int(counted[2]))
     if os.path.isdir(folder := os.path.expanduser(text)):  # noqa: PTH111, PTH112 - never raise
-        return Scheme("emobox", folder=Path(folder))
+        return SplitSpec("emobox", folder=Path(folder))
     raise InputError(
         f"The split {text!r} is not one of {', '.join(_FORMS)} or a folder of EmoBox manifests."
         + suggestion(text, _FORMS)
     )
 
 
-def make_split(scheme: Scheme, corpus: Corpus, clips: pd.DataFrame, seed: int) -> Split:
+def make_split(scheme: SplitSpec, corpus: Corpus, clips: pd.DataFrame, seed: int) -> Split:
     """Split `clips`, the corpus's readable ones, so that no recording is on both sides."""
     if scheme.kind == "emobox":
         manifests = scheme.folder or manifests_of(corpus.entry, corpus.name)
@@ -102,7 +102,7 @@ def _dealt(
         )
     if folds is None:
         return Split(f"leave one {unit} out, {available} folds", _folds_from(clips, units + 1))
-    numbers = deal(units, clips["label"].to_numpy(), folds, seed) + 1
+    numbers = assign_folds(units, clips["label"].to_numpy(), folds, seed) + 1
     kind = "random folds" if unit == "clip" else f"{unit} folds"
     return Split(f"{folds} stratified {kind}, seed {seed}", _folds_from(clips, numbers))
 
@@ -148,13 +148,13 @@ def _made_safe(split: Split, name: str, clips: pd.DataFrame) -> Split:
     if twice := sorted(clip for clip, times in times_tested.items() if times > 1):
         raise InputError(
             f"The split tests {count(len(twice), 'clip')} in more than one fold "
-            f"({listing(twice, most=3)}), which would count them twice. Run one fold at a time."
+            f"({listing(twice, limit=3)}), which would count them twice. Run one fold at a time."
         )
     findings = list(split.findings)
     if withheld:
         message = (
             f"Kept {count(len(withheld), 'clip')} out of training, because the split put the same "
-            f"audio in the test set: {listing(sorted(withheld), most=3)}."
+            f"audio in the test set: {listing(sorted(withheld), limit=3)}."
         )
         findings.append(
             Finding("duplicate_overlap", "warning", name, message, (*sorted(withheld),))

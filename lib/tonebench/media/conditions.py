@@ -167,7 +167,7 @@ def _parse_step(text: str, whole: str) -> Step:
     if (kind := _KINDS.get(name := name.casefold())) is None:
         raise InputError(
             f"Unknown condition {whole!r}.{suggestion(name, _KINDS)} The forms are "
-            f"{listing((kind.usage for kind in _KINDS.values()), most=20)}, joined by +."
+            f"{listing((kind.usage for kind in _KINDS.values()), limit=20)}, joined by +."
         )
     if name == "codec":
         return _parse_codec(rest.casefold(), whole)

@@ -15,7 +15,7 @@ DETECTOR = "OpenCV's frontal-face cascade"
 RULES = 1  # raise this with any change that alters a track or a mouth's motion
 
 _SEARCHED_SIDE, _SMALLEST_FACE = 192, 32  # pixels: a frame's shorter side, and a face in that
-_LEAST_SHARE = 0.5  # of the frames, in which a face must be found
+_MIN_SHARE = 0.5  # of the frames, in which a face must be found
 _SMOOTHED_FRAMES = 13
 _GREY = 110  # what SyncNet was trained with beyond a frame's edge
 _MOUTH_PIXELS = 48
@@ -45,7 +45,7 @@ def face_track(path: Path) -> np.ndarray:
     """For each frame at 25 fps, the face's centre x and y and half its side. Empty if faceless."""
     boxes = np.fromiter(map(_largest_face, frames_at(path, FPS)), (float, 3))
     found = np.flatnonzero(~np.isnan(boxes[:, 0]))
-    if len(found) < max(1, _LEAST_SHARE * len(boxes)):
+    if len(found) < max(1, _MIN_SHARE * len(boxes)):
         return boxes[:0]
     filled = np.column_stack([np.interp(range(len(boxes)), found, c) for c in boxes[found].T])
     return ndimage.median_filter(filled, size=(_SMOOTHED_FRAMES, 1), mode="nearest")

@@ -8,8 +8,8 @@ from scipy import fft
 from tonebench.media.audio import SAMPLE_RATE
 
 BITS = 256
-MOST_DIFFERING_BITS = 70  # unrelated clips differ in about 128, but fewer if they share a room
-LEAST_CORRELATION = 0.8
+MAX_DIFFERING_BITS = 70  # unrelated clips differ in about 128, but fewer if they share a room
+MIN_CORRELATION = 0.8
 
 _SECONDS = 60
 _BAND_EDGES_HZ = 100 + 4.0 * np.arange(BITS + 3)
@@ -44,7 +44,7 @@ def similar_pairs(prints: np.ndarray) -> Iterator[tuple[int, int]]:
         ordered = words[order]
         for step in range(1, _NEIGHBOURS + 1):
             differing = np.bitwise_count(ordered[step:] ^ ordered[:-step]).sum(axis=1)
-            close = np.flatnonzero(differing <= MOST_DIFFERING_BITS)
+            close = np.flatnonzero(differing <= MAX_DIFFERING_BITS)
             pairs = np.sort([order[close], order[close + step]], axis=0)
             found.update(zip(*pairs.tolist(), strict=True))
     return iter(sorted(found))

@@ -8,7 +8,7 @@ FRAME = SAMPLE_RATE // 50
 
 _RANGE_DB = 35  # below the loudest frame, nothing is speech
 _ABOVE_FLOOR_DB = 6
-_LEAST_RANGE_DB = 15  # a clip without pauses has no floor to find
+_MIN_RANGE_DB = 15  # a clip without pauses has no floor to find
 
 
 def active(samples: np.ndarray) -> np.ndarray:
@@ -23,7 +23,7 @@ def active(samples: np.ndarray) -> np.ndarray:
     power = np.add.reduceat(np.square(samples - samples.mean(), dtype=float), starts) / sizes
     level = 10 * np.log10(power + 1e-20)
     loudest = level.max()
-    above_floor = min(np.percentile(level, 10) + _ABOVE_FLOOR_DB, loudest - _LEAST_RANGE_DB)
+    above_floor = min(np.percentile(level, 10) + _ABOVE_FLOOR_DB, loudest - _MIN_RANGE_DB)
     return np.repeat(level >= max(loudest - _RANGE_DB, above_floor), sizes)
 
 

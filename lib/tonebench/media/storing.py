@@ -16,7 +16,7 @@ from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 
 
-def stored_sound(sound: Any, source: str) -> str:
+def store_sound(sound: Any, source: str) -> str:
     """From a path, 16 kHz samples, or (samples, rate). A file is copied, as it may be reused."""
     try:
         if isinstance(sound, str | os.PathLike):
@@ -39,7 +39,7 @@ def stored_sound(sound: Any, source: str) -> str:
     return str(path)
 
 
-def stored_video(video: Any, source: str) -> str:
+def store_video(video: Any, source: str) -> str:
     """A copy of the file, since the function may write its next reply to the same one."""
     try:
         path = cache_folder().absolute() / "filmed" / hash_file(Path(video))

@@ -19,7 +19,7 @@ from tonebench.wording import first_line
 RULES = 1  # raise this with any change that alters the frames or their times
 MAX_PIXELS = 7680 * 4320
 
-_LEAST_SHARE = 0.9  # of the frames that a file's index lists
+_MIN_SHARE = 0.9  # of the frames that a file's index lists
 _ROUNDING_SECONDS = 0.001  # Matroska keeps times in milliseconds
 
 
@@ -84,7 +84,7 @@ def describe(path: Path) -> dict[str, Any]:
         if not frames:
             raise VideoError("no video frames")
         listed = float(stream.duration * stream.time_base) if stream.duration else 0
-        if frames < _LEAST_SHARE * stream.frames and last - first < _LEAST_SHARE * listed:
+        if frames < _MIN_SHARE * stream.frames and last - first < _MIN_SHARE * listed:
             raise VideoError("cut short: the file ends before its video does")
     with _opened(path) as container:
         sound = next(container.decode(audio=0), None) if container.streams.audio else None

@@ -8,8 +8,8 @@ from scipy import special
 
 from tonebench.metrics import uncertainty
 
-LEAST_ROWS = 20
-_LEAST_FREEDOM = 5  # to estimate how much days differ
+MIN_ROWS = 20
+_MIN_FREEDOM = 5  # to estimate how much days differ
 
 
 class Change(NamedTuple):
@@ -35,7 +35,7 @@ class Series:
         sizes, means = rows.size(), rows.mean()
         totals = sizes.groupby(level=0).transform("sum")
         freedom = len(sizes) - sizes.index.get_level_values(0).nunique()
-        if freedom < _LEAST_FREEDOM or len(sizes) == len(self._values):
+        if freedom < _MIN_FREEDOM or len(sizes) == len(self._values):
             return 0.0, np.inf
         centres = (sizes * means).groupby(level=0).transform("sum") / totals
         between = (sizes * (means - centres) ** 2).sum() / freedom
@@ -51,7 +51,7 @@ class Series:
         """
         sides = [self._periods < baseline, self._periods == period]
         before, after = (self._values[side] for side in sides)
-        if min(len(before), len(after)) < LEAST_ROWS:
+        if min(len(before), len(after)) < MIN_ROWS:
             return None
         gap, sizes = after.mean() - before.mean(), np.array([len(before), len(after)])
         # For a rare class, each of the two variances is too small in one direction.

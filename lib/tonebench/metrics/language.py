@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from tonebench.errors import InputError
-from tonebench.metrics.transcripts import mended, plain
+from tonebench.metrics.transcripts import fix_punctuation, normalise
 
-LEAST_MATCHES = 10  # of its longest n-grams, for BLEU to be more than its smoothing
+MIN_MATCHES = 10  # of its longest n-grams, for BLEU to be more than its smoothing
 
 _ORDERS = 4
 _SYSTEM_WORDNET = "/usr/share/wordnet"
@@ -22,7 +22,7 @@ _LEXICOGRAPHER_FILES = 45
 
 
 def words(text: str) -> list[str]:
-    return plain(text).split()
+    return normalise(text).split()
 
 
 def bleu_counts(replies: Iterable[str], references: Iterable[str]) -> np.ndarray:
@@ -30,7 +30,7 @@ def bleu_counts(replies: Iterable[str], references: Iterable[str]) -> np.ndarray
     from sacrebleu import BLEU
 
     scorer = BLEU(effective_order=True)
-    pairs = zip(map(mended, replies), map(mended, references), strict=True)
+    pairs = zip(map(fix_punctuation, replies), map(fix_punctuation, references), strict=True)
     scores = (scorer.sentence_score(reply, [reference]) for reply, reference in pairs)
     return np.array([[*s.counts, *s.totals, s.sys_len, s.ref_len] for s in scores], float)
 

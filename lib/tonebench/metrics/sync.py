@@ -8,8 +8,8 @@ from scipy import ndimage
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.media.faces import FPS
 
-MOST_SHIFT_FRAMES = 15
-LEAST_SECONDS = 1.0  # of picture, and of sound
+MAX_SHIFT_FRAMES = 15
+MIN_SECONDS = 1.0  # of picture, and of sound
 
 _STEP_MS = 10
 _RANGE_DB = 40  # anything quieter than this below the peak is silence
@@ -31,7 +31,7 @@ def offset(opening: np.ndarray, samples: np.ndarray, sound_starts: float = 0) ->
     power = ndimage.uniform_filter1d(power, 5)
     loudness = np.log(np.maximum(power, 0) + power.max() * 10 ** (-_RANGE_DB / 10) + 1e-20)
     heard_at = sound_starts + (np.arange(len(power)) + 0.5) * _STEP_MS / 1000
-    most = MOST_SHIFT_FRAMES * 1000 // FPS
+    most = MAX_SHIFT_FRAMES * 1000 // FPS
     lags = np.arange(-most, most + 1, _STEP_MS)
     seen_at, motion = np.arange(len(opening) + 1) / FPS, opening - opening.mean()
     correlations = np.full(len(lags), -np.inf)
@@ -50,9 +50,9 @@ def lip_sync_errors(lips: np.ndarray, sounds: np.ndarray) -> tuple[float, float]
     >>> lip_sync_errors(np.eye(40), np.eye(40))[1]
     0.0
     """
-    padded = np.pad(sounds, ((MOST_SHIFT_FRAMES,) * 2, (0, 0)))
+    padded = np.pad(sounds, ((MAX_SHIFT_FRAMES,) * 2, (0, 0)))
     distances = [
         np.linalg.norm(lips - padded[shift : shift + len(lips)], axis=1).mean()
-        for shift in range(2 * MOST_SHIFT_FRAMES + 1)
+        for shift in range(2 * MAX_SHIFT_FRAMES + 1)
     ]
     return float(np.median(distances) - min(distances)), float(min(distances))

@@ -13,10 +13,10 @@ _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _HAN = re.compile(r"[\u3400-\u9fff]")
 
 
-def mended(text: str) -> str:
+def fix_punctuation(text: str) -> str:
     """With Windows-1252 punctuation that was read as control characters, and straight quotes.
 
-    >>> mended("It\\x92s \\x93fine\\x94\\x85")
+    >>> fix_punctuation("It\\x92s \\x93fine\\x94\\x85")
     'It\\'s "fine"...'
     """
     text = unicodedata.normalize("NFKC", text.translate(WINDOWS_PUNCTUATION))
@@ -27,13 +27,13 @@ def is_chinese(text: str) -> bool:
     return len(_HAN.findall(text)) > len(re.findall(r"[A-Za-z]+", text))
 
 
-def plain(text: str) -> str:
+def normalise(text: str) -> str:
     """Without case or punctuation.
 
-    >>> plain("It's 5, OK?")
+    >>> normalise("It's 5, OK?")
     'its 5 ok'
     """
-    text = mended(text).casefold().replace("'", "")
+    text = fix_punctuation(text).casefold().replace("'", "")
     return " ".join(
         "".join(" " if unicodedata.category(c)[0] in "PSC" else c for c in text).split()
     )
@@ -46,15 +46,17 @@ def _to_simplified() -> Callable[[str], str]:
     return OpenCC("t2s").convert
 
 
-def errors(reference: str, heard: str, normalise: Callable[[str], str] = plain) -> tuple[int, int]:
+def count_errors(
+    reference: str, heard: str, normalise: Callable[[str], str] = normalise
+) -> tuple[int, int]:
     """The edits, and the length of the reference. Traditional characters count as simplified ones.
 
-    >>> errors("The cat sat.", "the cat"), errors("天气很好。", "天氣很")
+    >>> count_errors("The cat sat.", "the cat"), count_errors("天气很好。", "天氣很")
     ((1, 3), (1, 4))
     """
     if is_chinese(reference):
         sides = [
-            list(_to_simplified()(plain(text)).replace(" ", "")) for text in (reference, heard)
+            list(_to_simplified()(normalise(text)).replace(" ", "")) for text in (reference, heard)
         ]
     else:
         sides = [normalise(text).split() for text in (reference, heard)]

@@ -9,11 +9,11 @@ import numpy as np
 import soxr
 import torch
 
-from tonebench.engine.batching import windows
-from tonebench.engine.hardware import workers_hardware
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
+from tonebench.models.batching import windows
 from tonebench.models.checkpoint import open_checkpoint
+from tonebench.models.hardware import workers_hardware
 from tonebench.wording import count, listing
 
 _AUTO_CLASS = "AutoModelForAudioClassification"
@@ -95,7 +95,7 @@ class AudioClassifier:
             if keys := sorted(k for k in report[kind] if not any(part in k for part in spare)):
                 raise InputError(
                     f"The head of {checkpoint.name} did not load: of its weights, "
-                    f"{count(len(keys), 'tensor')} {fault} ({listing(keys, most=4)}). {_WRAP_IT}"
+                    f"{count(len(keys), 'tensor')} {fault} ({listing(keys, limit=4)}). {_WRAP_IT}"
                 )
         self._front_end = checkpoint.load_front_end(self._remote_code)
         self._model = model.to(self._hardware.device)

@@ -20,7 +20,7 @@ class Request:
     """With `choices`, nothing is generated: each is scored as the whole answer."""
 
     text: str
-    most_tokens: int = 0
+    max_tokens: int = 0
     audio_hash: str | None = None
     audio: Callable[[], np.ndarray] | None = field(default=None, compare=False)
     choices: tuple[str, ...] = ()
@@ -33,7 +33,7 @@ class Request:
         return hash_of(
             [
                 self.text,
-                self.most_tokens,
+                self.max_tokens,
                 self.audio_hash,
                 self.choices,
                 *more,

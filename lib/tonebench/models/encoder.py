@@ -9,13 +9,13 @@ from importlib.metadata import version
 import numpy as np
 import torch
 
-from tonebench.engine.batching import batches_by_length, windows
-from tonebench.engine.hardware import Hardware, choose_hardware, in_halves
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
-from tonebench.media.trimming import trimmed
+from tonebench.media.speech import trim_silence
+from tonebench.models.batching import batches_by_length, windows
 from tonebench.models.checkpoint import open_checkpoint
 from tonebench.models.graph import INT8, can_hold
+from tonebench.models.hardware import Hardware, choose_hardware, in_halves
 from tonebench.models.pooling import Moments, clip_vector
 from tonebench.models.wav2vec import Wav2VecNetwork
 from tonebench.models.whisper import WhisperNetwork
@@ -116,7 +116,7 @@ class Encoder:
     @torch.inference_mode()
     def __call__(self, clips: list[np.ndarray]) -> list[np.ndarray]:
         self._load()
-        heard = map(trimmed, clips) if self._trims else clips
+        heard = map(trim_silence, clips) if self._trims else clips
         per_clip = [
             windows(clip, SHORTEST_SAMPLES, self.network().window_samples) for clip in heard
         ]

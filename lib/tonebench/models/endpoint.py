@@ -28,7 +28,7 @@ KEY_VARIABLE = "OPENAI_API_KEY"
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 600
 
 # Failures in a row after which the run stops: before any reply, and after one.
-_MOST_FAILURES = (3, 20)
+_MAX_FAILURES = (3, 20)
 _GAVE_UP = "no retries left after "
 _NO_AUDIO = re.compile(
     r"(?=.*(audio|multi-?modal))(?=.*(not support|unsupported|not a multi|at most 0|unknown part))"
@@ -86,7 +86,7 @@ class Endpoint(Chat):
         self._has_replied |= not reply.failure
         is_trouble = reply.failure.startswith(_GAVE_UP if self.has_answered else "")
         self._failures = self._failures + 1 if reply.failure and is_trouble else 0
-        if self._failures >= _MOST_FAILURES[self.has_answered] and not self._stopped.is_set():
+        if self._failures >= _MAX_FAILURES[self.has_answered] and not self._stopped.is_set():
             raise self._stop(
                 f"failed {self._failures} requests in a row, the last with {reply.failure}"
             )
@@ -98,7 +98,7 @@ class Endpoint(Chat):
             if self._stopped.wait(max(pause, self._paused_until - time.monotonic())):
                 break
             try:
-                return self._completed(messages, request.most_tokens)
+                return self._completed(messages, request.max_tokens)
             except openai.APIConnectionError as error:
                 is_slow = isinstance(error, openai.APITimeoutError)
                 cause = "a time-out" if is_slow else "no connection"
@@ -108,8 +108,8 @@ class Endpoint(Chat):
                     return Reply(failure=cause)
         return Reply(failure=_GAVE_UP + cause)
 
-    def _completed(self, messages: list[Any], most_tokens: int) -> Reply:
-        options: dict[str, Any] = {self._limit_name: most_tokens, "temperature": 0}
+    def _completed(self, messages: list[Any], max_tokens: int) -> Reply:
+        options: dict[str, Any] = {self._limit_name: max_tokens, "temperature": 0}
         try:
             completion = self._client.chat.completions.create(
                 model=self.recipe["model"], messages=messages, **options

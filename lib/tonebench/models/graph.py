@@ -21,8 +21,8 @@ INT8 = {"precision": "int8", "int8_rules": 1, "onnxruntime": onnxruntime.__versi
 _FUSED = "com.microsoft"
 # Processors without VNNI add pairs of products in 16 bits, which full 8-bit weights would overflow.
 _LARGEST_WEIGHT = 63
-_LEAST_PEAK = 0.2  # about the size of GELU's most negative value
-_MOST_WEIGHTS = 1.5e9  # a graph can hold 2 GB
+_MIN_PEAK = 0.2  # about the size of GELU's most negative value
+_MAX_WEIGHTS = 1.5e9  # a graph can hold 2 GB
 
 
 def can_hold(config: Mapping[str, Any]) -> bool:
@@ -33,7 +33,7 @@ def can_hold(config: Mapping[str, Any]) -> bool:
         config.get("model_type") in ("whisper", "wav2vec2", "hubert")
         and config.get("activation_function", config.get("hidden_act", "gelu")) == "gelu"
         and not config.get("adapter_attn_dim")
-        and 12 * depth * width**2 < _MOST_WEIGHTS
+        and 12 * depth * width**2 < _MAX_WEIGHTS
     )
 
 
@@ -78,7 +78,7 @@ class Graph:
         rounded = (weight / scales[:, None]).round().to(torch.int8).T.contiguous()
         if not by_frame:
             return self.node("DynamicQuantizeMatMul", x, rounded, scales, "", bias, domain=_FUSED)
-        peak = self.node("Max", self.node("ReduceMax", x, np.array([-1])), np.float32(_LEAST_PEAK))
+        peak = self.node("Max", self.node("ReduceMax", x, np.array([-1])), np.float32(_MIN_PEAK))
         x = self.node("Div", x, peak)
         product = self.node("DynamicQuantizeMatMul", x, rounded, scales, domain=_FUSED)
         return self.node("Add", self.node("Mul", product, peak), bias)

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 
 from tonebench.cache import Cache, hash_file
-from tonebench.engine.hardware import choose_hardware
 from tonebench.errors import InputError, require_extra
 from tonebench.media import video
 from tonebench.models.checkpoint import open_checkpoint, quiet
+from tonebench.models.hardware import choose_hardware
 from tonebench.models.weights import read_weights, weights_file
 from tonebench.wording import first_line
 
@@ -28,7 +28,7 @@ _STANDARD_HASH = "6726825d"  # how the SHA-256 of the standard weights begins, a
 _Network = Callable[[list[np.ndarray]], torch.Tensor]
 
 
-class Backbone:
+class ImageEncoder:
     """From `inception`, a .pth file of Inception's weights, or a Hugging Face image model."""
 
     def __init__(self, model: str, frames_per_second: float) -> None:

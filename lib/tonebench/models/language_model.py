@@ -1,7 +1,7 @@
 """A text or speech language model in transformers: greedy replies, and an answer's likelihood."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
 from importlib.metadata import version
@@ -14,11 +14,12 @@ import torch
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from tonebench.engine.hardware import choose_hardware, in_halves, workers_hardware
 from tonebench.errors import InputError, require_extra
 from tonebench.media.audio import SAMPLE_RATE
-from tonebench.models.chat import Reply, Request
+from tonebench.models.chat import Chat, Keep, Reply, Request
 from tonebench.models.checkpoint import open_checkpoint
+from tonebench.models.cluster import each_batch
+from tonebench.models.hardware import choose_hardware, in_halves, workers_hardware
 from tonebench.wording import count, listing
 
 _RULES = 1  # raise this with any change that alters a reply
@@ -100,7 +101,7 @@ class LanguageModel:
         if absent := sorted(report["missing_keys"]):
             raise InputError(
                 f"{self.checkpoint.name} lacks {count(len(absent), 'tensor')} of weights "
-                f"({listing(absent, most=2)}). They would be random, so it cannot be scored."
+                f"({listing(absent, limit=2)}). They would be random, so it cannot be scored."
             )
         return model.to(self.hardware.device)
 
@@ -159,7 +160,7 @@ class LanguageModel:
         with torch.no_grad(), self.hardware.autocast(self._dtype):
             output = self.network.generate(
                 **inputs,
-                max_new_tokens=requests[0].most_tokens,
+                max_new_tokens=requests[0].max_tokens,
                 do_sample=False,
                 num_beams=1,
                 repetition_penalty=1.0,
@@ -226,3 +227,34 @@ class LanguageModel:
                 "If it ran in half precision, set TONEBENCH_PRECISION=float32."
             )
         return [Reply(log_likelihoods=row) for row in zip(*columns, strict=True)]
+
+
+class LocalChat(Chat):
+    def __init__(
+        self,
+        model: LanguageModel,
+        at_once: int,
+        adapter: tuple[str, Callable[[], None]] | None = None,
+    ) -> None:
+        """`adapter` is what identifies one, and how to put it in place."""
+        super().__init__(model.recipe | ({"adapter": adapter[0]} if adapter else {}))
+        self.model, self._at_once, self._adapter = model, at_once, adapter
+        self.longest_seconds = model.longest_seconds
+
+    def answer(self, requests: list[Request], keep: Keep) -> Iterator[int]:
+        if self._adapter:
+            self._adapter[1]()
+        alike: dict[tuple[int, int], list[Request]] = {}
+        for request in sorted(requests, key=lambda request: len(request.text)):
+            alike.setdefault((request.max_tokens, len(request.choices)), []).append(request)
+        batches = [
+            group[start : start + self._at_once]
+            for group in alike.values()
+            for start in range(0, len(group), self._at_once)
+        ]
+        for batch, replies in each_batch(
+            self.model, LanguageModel.replies, batches, self.model.spreads
+        ):
+            for request, reply in zip(batch, replies, strict=True):
+                keep(request, reply)
+            yield len(batch)

@@ -19,7 +19,7 @@ _ATTENTION = r"(?!.*(audio_tower|visual)).*self_attn\.[qkvo]_proj"
 _PROMPT_SECONDS = 6  # the text of a prompt costs about as much as this much audio
 
 
-class Adapted:
+class LoraAdapter:
     """A model with room for one adapter at a time."""
 
     def __init__(self, model: LanguageModel, projector: bool) -> None:
@@ -75,7 +75,7 @@ def _exported(wrapped: Any) -> bytes:
     return safetensors.torch.save({name: w.cpu().contiguous() for name, w in state.items()})
 
 
-class Exchanges:
+class AnswerExamples:
     """Requests and their answers as a `training.Task`. The first `training` are trained on."""
 
     def __init__(

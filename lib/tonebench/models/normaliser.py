@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
-from tonebench.metrics.transcripts import plain
+from tonebench.metrics.transcripts import normalise
 
 
 @cache
@@ -13,13 +13,13 @@ def _whispers() -> Callable[[str], str]:
     return EnglishTextNormalizer({})
 
 
-def for_english(text: str) -> str:
+def normalise_english(text: str) -> str:
     """Other scripts only lose case and punctuation, as Whisper's rules would strip their marks.
 
-    >>> for_english("It\u2019s ten (really)!")
+    >>> normalise_english("It\u2019s ten (really)!")
     'it is 10 really'
     """
     if any(character.isalpha() and ord(character) > 0x24F for character in text):
-        return plain(text)
+        return normalise(text)
     # Whisper's rules would drop whatever is in brackets.
     return " ".join(_whispers()(text.translate(str.maketrans("()[]<>\u2019", "      '"))).split())

@@ -9,17 +9,17 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from tonebench.cache import Cache, hash_of
-from tonebench.engine.batching import batches_by_length
-from tonebench.engine.hardware import choose_hardware
 from tonebench.errors import InputError
+from tonebench.models.batching import batches_by_length
 from tonebench.models.checkpoint import open_checkpoint, quiet
+from tonebench.models.hardware import choose_hardware
 from tonebench.progress import Bar
 
 _RULES = 1  # raise this with any change that alters a loss
 _TOKENS_AT_ONCE = 1024  # and at most in one window; each has a score for every word
 
 
-class Reader:
+class PerplexityModel:
     def __init__(self, model: str) -> None:
         self._checkpoint, self._device = open_checkpoint(model), choose_hardware().device
         self.title, kinds = self._checkpoint.title, self._checkpoint.config().get("architectures")

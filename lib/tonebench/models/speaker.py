@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from tonebench.engine.batching import windows
-from tonebench.engine.features import Features
-from tonebench.engine.hardware import workers_hardware
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
+from tonebench.models.batching import windows
 from tonebench.models.checkpoint import Checkpoint, open_checkpoint
 from tonebench.models.encoder import Encoder
+from tonebench.models.features import Features
+from tonebench.models.hardware import workers_hardware
 
 _RULES = 1  # raise this with any change that alters an x-vector
 _WINDOW_SAMPLES = 30 * SAMPLE_RATE
@@ -61,7 +61,7 @@ class XVectors:
         return model(samples.to(self._hardware.device)).embeddings[0].cpu().numpy()
 
 
-class Voices:
+class SpeakerEncoder:
     """From `MODEL`, or `MODEL+layer=N`."""
 
     def __init__(self, written: str) -> None:
@@ -70,7 +70,7 @@ class Voices:
         config, self.title = checkpoint.config(), checkpoint.title
         self.layer: int | None = None
         if not has_layer and str(config.get("architectures")).count("ForXVector"):
-            self._features = Features(XVectors(checkpoint), "Voices")
+            self._features = Features(XVectors(checkpoint), "SpeakerEncoder")
             return
         layers = config.get("encoder_layers") or config.get("num_hidden_layers", 0)
         if has_layer and not (layer.isdecimal() and int(layer) <= layers):
@@ -79,10 +79,10 @@ class Voices:
         self.title, self._depth = f"{self.title}+layer={self.layer}", min(self.layer + 1, layers)
         hardware = replace(workers_hardware(), int8=False)
         encoder = Encoder(model, hardware=hardware, trims=True, depth=self._depth)
-        self._features = Features(encoder, "Voices")
+        self._features = Features(encoder, "SpeakerEncoder")
 
-    def of(self, clips: pd.DataFrame) -> np.ndarray:
-        vectors = self._features.of(clips).astype(float)
+    def embed(self, clips: pd.DataFrame) -> np.ndarray:
+        vectors = self._features.matrix(clips).astype(float)
         if self.layer is None:
             return vectors
         return vectors.reshape(len(clips), self._depth + 1, 2, -1)[:, self.layer, 0].copy()

@@ -12,10 +12,10 @@ import torch
 from torch import nn
 
 from tonebench.cache import hash_file
-from tonebench.engine.hardware import choose_hardware
 from tonebench.errors import require_extra
 from tonebench.media import faces, video
 from tonebench.media.audio import SAMPLE_RATE
+from tonebench.models.hardware import choose_hardware
 from tonebench.models.weights import fill, weights_file
 
 _RULES = 1  # raise this with any change that alters an embedding

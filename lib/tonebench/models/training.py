@@ -15,9 +15,9 @@ import safetensors.torch
 import torch
 
 from tonebench.cache import Cache, hash_of
-from tonebench.engine.batching import batches_by_length, shuffled_batches
-from tonebench.engine.hardware import Hardware
 from tonebench.errors import InputError
+from tonebench.models.batching import batches_by_length, shuffled_batches
+from tonebench.models.hardware import Hardware
 from tonebench.progress import Bar, say
 from tonebench.wording import listing
 
@@ -139,7 +139,7 @@ class Trainer:
                 positions = part[places].tolist()
                 losses, hits = task.losses(positions)
                 if not math.isfinite(total := float(losses.detach().sum())):
-                    clips = listing((task.ids[position] for position in positions), most=3)
+                    clips = listing((task.ids[position] for position in positions), limit=3)
                     raise self._diverged(f"at step {progress.step + 1}, on {clips}")
                 self._scaler.scale(losses.sum() / len(batch)).backward()
                 progress.loss, progress.hits = progress.loss + total, progress.hits + hits

@@ -11,13 +11,13 @@ import pandas as pd
 import torch
 
 from tonebench.cache import Cache, hash_of
-from tonebench.corpora.copies import samples_of
-from tonebench.engine.cluster import each_batch
-from tonebench.engine.hardware import in_halves, workers_hardware
+from tonebench.corpora.corpus import samples_of
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.checkpoint import open_checkpoint, quiet
+from tonebench.models.cluster import each_batch
 from tonebench.models.graph import INT8, can_hold
+from tonebench.models.hardware import in_halves, workers_hardware
 from tonebench.models.whisper import ThinlyPadded
 from tonebench.progress import Bar
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from tonebench.engine.hardware import Hardware
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.checkpoint import Checkpoint
 from tonebench.models.graph import Graph, Layer
+from tonebench.models.hardware import Hardware
 from tonebench.models.pooling import LayerPool, Moments
 
 _PARTS = ("feature_extractor", "feature_projection", "encoder")

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from tonebench.engine.hardware import Hardware
 from tonebench.models.checkpoint import Checkpoint
 from tonebench.models.graph import Graph, Layer
+from tonebench.models.hardware import Hardware
 from tonebench.models.pooling import LayerPool, Moments
 
 _FFT, _HOP, _SAMPLES_PER_FRAME = 400, 160, 320

@@ -6,8 +6,7 @@ from typing import Any
 import pandas as pd
 
 from tonebench.answers.board import Board, Entrant
-from tonebench.corpora.corpus import votes_of
-from tonebench.corpora.facts import class_table, facts_of, slices_of
+from tonebench.corpora.corpus import class_table, corpus_provenance, slices_of, votes_of
 from tonebench.keys import KNOWN_CLASSES
 from tonebench.metrics import oruk, soft
 from tonebench.metrics.breakdowns import breakdowns
@@ -66,7 +65,7 @@ def tables(board: Board) -> dict[str, pd.DataFrame]:
 def provenance(board: Board) -> dict[str, Any]:
     corpus = board.gold.corpus
     return {
-        "corpus": facts_of(corpus, board.clips) | {"by_position": corpus.by_position},
+        "corpus": corpus_provenance(corpus, board.clips) | {"by_position": corpus.by_position},
         "scheme": board.gold.scheme.provenance(),
         "systems": {
             e.name: e.provenance | {"classes": e.known, "folds": retrained_folds(e.predictions)}

@@ -115,7 +115,7 @@ def _joined(
 
 
 def _named(kind: str, corpus: str, ids: pd.Series, start: str, end: str) -> list[Finding]:
-    message = f"{start} {count(len(ids), 'id')}, {end}: {listing(ids, most=5)}."
+    message = f"{start} {count(len(ids), 'id')}, {end}: {listing(ids, limit=5)}."
     return [Finding(kind, "warning", corpus, message, tuple(ids))] * bool(len(ids))
 
 

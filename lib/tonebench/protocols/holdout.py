@@ -8,18 +8,16 @@ import pandas as pd
 
 from tonebench.answers.checks import check_fixed
 from tonebench.corpora.audit import Audit, audit_corpus
-from tonebench.corpora.copies import samples_of
-from tonebench.corpora.corpus import Corpus, grouped_by
-from tonebench.corpora.facts import slices_of
+from tonebench.corpora.corpus import Corpus, grouped_by, samples_of, slices_of
 from tonebench.corpora.folds import Fold
-from tonebench.corpora.splits import Scheme, make_split
+from tonebench.corpora.splits import SplitSpec, make_split
 from tonebench.media.audio import SAMPLE_RATE, to_mp3
 from tonebench.metrics.breakdowns import breakdowns
 from tonebench.metrics.calibration import confidence_of
 from tonebench.metrics.comparison import compare_predictions
 from tonebench.metrics.scoring import score_predictions
 from tonebench.protocols.provenance import software, stored_parameters
-from tonebench.records import Finding, Mistake, Record, gravest_first
+from tonebench.records import Finding, Mistake, Record, by_severity
 from tonebench.systems.predictions import fit_folds, stacked
 from tonebench.systems.registry import open_systems
 from tonebench.systems.system import System
@@ -28,7 +26,7 @@ __all__ = ["audit", "compare", "open_systems", "predict", "record", "score"]
 
 _MISTAKES_PER_SYSTEM = 4
 _MISTAKE_SECONDS = 15
-_MOST_RANDOM_FOLDS = 10
+_MAX_RANDOM_FOLDS = 10
 
 
 def audit(
@@ -79,7 +77,7 @@ def record(
         "systems": {system.name: system.provenance() for system in systems},
         "seed": parameters.get("seed"),
     }
-    findings = gravest_first([*checked.findings, *system_findings(systems, checked, predictions)])
+    findings = by_severity([*checked.findings, *system_findings(systems, checked, predictions)])
     mistakes = []
     if parameters.get("listen") and not parameters.get("aggregates_only"):
         entry = checked.corpus.entry
@@ -119,8 +117,8 @@ def random_folds(checked: Audit, seed: int) -> list[Fold]:
     own, tested = checked.split.folds, set(checked.tested_clips()["id"])
     clips = checked.clips[checked.clips["id"].isin(tested.union(*(fold.train for fold in own)))]
     number = len(own) if len(own) > 1 else max(2, round(len(clips) / len(tested)))
-    number = min(number, _MOST_RANDOM_FOLDS, clips["recording"].nunique())
-    folds = make_split(Scheme("random", number), checked.corpus, clips, seed).folds
+    number = min(number, _MAX_RANDOM_FOLDS, clips["recording"].nunique())
+    folds = make_split(SplitSpec("random", number), checked.corpus, clips, seed).folds
     folds = [Fold(f.name, f.train, f.test & tested) for f in folds if f.test & tested]
     trainable = (clips["label"][clips["id"].isin(f.train)].nunique() > 1 for f in folds)
     return folds if all(trainable) else []

@@ -59,7 +59,7 @@ def load(
     """One corpus or several, each in the scheme's classes. `audio` is for live systems."""
     opened = open_scheme(scheme)
     names = read_column_names(columns, own_table.OPTION, own_table.ROLES)
-    reading = own_table.Reading(audio, names, read_legend(legend), split)
+    reading = own_table.LoadOptions(audio, names, read_legend(legend), split)
     golds: list[Gold] = []
     for name, source in _corpora(corpus):
         loaded = load_corpus(source, reading)

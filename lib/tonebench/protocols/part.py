@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from tonebench.protocols.provenance import software, stored_parameters
-from tonebench.records import Finding, Record, comparison_table, gravest_first, score_table
+from tonebench.records import Finding, Record, by_severity, comparison_table, score_table
 from tonebench.systems.predictions import stacked
 
 
@@ -62,7 +62,7 @@ def record_of(benchmark: str, parts: Iterable[Part], parameters: Mapping[str, An
         benchmark=benchmark,
         parameters=stored_parameters(parameters),
         provenance=whole.provenance | {"seed": parameters.get("seed")} | software(),
-        findings=gravest_first(whole.findings),
+        findings=by_severity(whole.findings),
         scores=whole.scores,
         comparisons=whole.comparisons,
         tables=whole.tables,

@@ -9,7 +9,7 @@ from typing import Any
 
 from tonebench.about import VERSION
 from tonebench.corpora.corpus import Corpus
-from tonebench.records import portable
+from tonebench.records import without_paths
 
 _LIBRARIES = (
     "numpy",
@@ -36,7 +36,7 @@ def software() -> dict[str, Any]:
 
 
 def stored_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    return portable(_with_corpus_names(parameters))
+    return without_paths(_with_corpus_names(parameters))
 
 
 def _with_corpus_names(value: Any) -> Any:

@@ -11,7 +11,7 @@ from tonebench.corpora.audit import Audit
 from tonebench.corpora.catalogue import name_key
 from tonebench.corpora.corpus import Corpus, grouped_by
 from tonebench.corpora.locate import load_corpus
-from tonebench.corpora.own_table import Reading
+from tonebench.corpora.own_table import LoadOptions
 from tonebench.errors import InputError
 from tonebench.metrics.comparison import compare_apart, compare_paired
 from tonebench.metrics.outcomes import Outcomes, classes_of, key_of
@@ -27,7 +27,7 @@ Cells = dict[tuple[str | None, str], pd.DataFrame]  # by the corpora trained and
 
 
 def load_others(
-    given: Any, role: str, taken: set[str], reading: Reading, most: int = 10
+    given: Any, role: str, taken: set[str], reading: LoadOptions, most: int = 10
 ) -> list[Corpus]:
     """Corpora to test on, each under a name that is not yet `taken`."""
     sources, corpora = [] if given is None else named_corpora(given), []

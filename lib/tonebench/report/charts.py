@@ -13,7 +13,7 @@ from tonebench.report.figures import axes_for, clipped, image, name_rows
 Series = Mapping[str, Sequence[Any]]  # by name, a score or None for each place
 
 _MARKERS = "oDs^v"
-_MOST_TICKS = 6
+_MAX_TICKS = 6
 
 
 def _numbers(scores: Sequence[Any], field: str = "value") -> np.ndarray:
@@ -92,7 +92,7 @@ def timeline(periods: Sequence[str], series: Series, shaded: Collection[str]) ->
             _line(axes, places, series[name], style)
         for place in (place for place, name in enumerate(periods) if name in shaded):
             axes.axvspan(place - 0.5, place + 0.5, color="#ffe2a0", linewidth=0, zorder=0)
-        step = -(-len(periods) // _MOST_TICKS)
+        step = -(-len(periods) // _MAX_TICKS)
         axes.set_xticks(places[::step], periods[::step], rotation=30, ha="right")
         return _finished(axes, series)
 

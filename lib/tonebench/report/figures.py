@@ -18,9 +18,9 @@ from tonebench.keys import METRICS
 from tonebench.report.view import View
 from tonebench.wording import printable
 
-MOST_CLASSES = 20  # past this, a confusion matrix cannot be read
+MAX_CLASSES = 20  # past this, a confusion matrix cannot be read
 
-_MOST_OTHER_ANSWERS = 3
+_MAX_OTHER_ANSWERS = 3
 _WIDTH_INCHES = 4.4
 GREY = "#5b6470"
 _STYLE: dict[Any, Any] = {
@@ -90,7 +90,7 @@ def confusion(view: View, system: str) -> str:
     table = table[table["system"] == system]
     outside = table["prediction"].notna() & ~table["prediction"].isin(view.classes)
     said = table["prediction"].astype(object).fillna("(no answer)")
-    if said[outside].nunique() > _MOST_OTHER_ANSWERS:
+    if said[outside].nunique() > _MAX_OTHER_ANSWERS:
         said = said.mask(outside, "(any other)")
     counts = table["clips"].groupby([table["label"], said]).sum().unstack()
     answers = [*view.classes, *counts.columns.difference(view.classes)]

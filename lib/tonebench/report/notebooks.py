@@ -54,7 +54,7 @@ def open_notebook(name_or_path: str | os.PathLike[str]) -> Notebook:
     if path is None:
         raise InputError(
             f"There is no notebook {typed!r}.{suggestion(typed, bundled)} "
-            f"Name an .ipynb file, or one of: {listing(bundled, most=20)}."
+            f"Name an .ipynb file, or one of: {listing(bundled, limit=20)}."
         )
     if path.stat().st_size > MAX_NOTEBOOK_BYTES:
         raise InputError(f"{typed} is over 200 MB, the limit. Clear its outputs.")

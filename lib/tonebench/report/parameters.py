@@ -56,7 +56,7 @@ def typed_parameters(given: Mapping[str, Any], declared: Mapping[str, Parameter]
         if name not in declared:
             raise InputError(
                 f"The notebook has no parameter {name!r}.{suggestion(str(name), declared)} "
-                f"Its parameters are: {listing(declared, most=30) or 'none'}."
+                f"Its parameters are: {listing(declared, limit=30) or 'none'}."
             )
         typed[name] = _convert(value, declared[name].type, name)
     return typed

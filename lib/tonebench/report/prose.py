@@ -32,7 +32,7 @@ DELIVERY = "A label describes delivery, not what the speaker feels or intends."
 
 
 def title(views: Sequence[View]) -> str:
-    view, corpora = views[0], listing((view.corpus["title"] for view in views), most=4)
+    view, corpora = views[0], listing((view.corpus["title"] for view in views), limit=4)
     if view.is_board:
         return (
             f"{'Leaderboard' if any(view.is_ranked for view in views) else 'Scores'} on {corpora}"
@@ -146,7 +146,7 @@ def ranking_note(view: View) -> str:
         note += " A rank marked = is shared: the gap to the next system is not significant."
     for system, row in view.ranks.items():
         if above := [name for name in row["beaten_by"] if view.ranks[name]["rank"] == row["rank"]]:
-            note += f" {system} is still significantly below {listing(above, most=3)}."
+            note += f" {system} is still significantly below {listing(above, limit=3)}."
             break
     if view.detectable_gap is not None:
         gap = percent(min(view.detectable_gap, 1))

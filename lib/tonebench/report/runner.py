@@ -19,7 +19,7 @@ from papermill.translators import translate_parameters
 
 from tonebench import progress
 from tonebench.errors import InputError, NotebookError, NotNative
-from tonebench.records import portable
+from tonebench.records import without_paths
 from tonebench.report.notebooks import STEP, Notebook, tags
 
 _UNREPORTED = {STEP, "parameters", "injected-parameters"}
@@ -94,7 +94,7 @@ def _remove_local_traces(node: Any, parameters: Mapping[str, Any]) -> None:
     del node.metadata["papermill"]
     for cell in node.cells:
         if "injected-parameters" in tags(cell):
-            cell.source = translate_parameters("python3", "python", portable(parameters))
+            cell.source = translate_parameters("python3", "python", without_paths(parameters))
         if "outputs" in cell:
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
 

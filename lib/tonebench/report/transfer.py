@@ -49,7 +49,7 @@ class Crossing:
             count(len(self.classes), "shared class", "shared classes"),
         )
         line = f"Trained on {home}, UAR is" if self._learns else "UAR is"
-        line += f" {listing(away, most=3)}"
+        line += f" {listing(away, limit=3)}"
         if at_home := self.score(self.home, self.home):
             line += f", against {amount(at_home)} on {home}"
         return f"{line}. Chance is {percent(1 / len(self.classes))}% on the {shared}."

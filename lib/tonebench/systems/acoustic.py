@@ -15,7 +15,7 @@ FRAME_SECONDS = _HOP / SAMPLE_RATE
 _FRAMES_AT_ONCE = 32  # few enough to stay in the processor's cache
 _SHORTEST_LAG, _LONGEST_LAG = SAMPLE_RATE // 600, SAMPLE_RATE // 60
 VOICED_PERIODICITY = 0.5
-FEWEST_VOICED = 5
+MIN_VOICED = 5
 _OCTAVE_COST = 0.05
 _ACTIVE_RANGE_DB = 35
 _TINY = 1e-12
@@ -55,7 +55,7 @@ def median_pitch(samples: np.ndarray) -> float:
     """In Hz; NaN where hardly a frame is voiced."""
     frames = contours(samples)
     voiced = frames["pitch"][frames["periodicity"] > VOICED_PERIODICITY]
-    return float(np.median(voiced)) if len(voiced) >= FEWEST_VOICED else np.nan
+    return float(np.median(voiced)) if len(voiced) >= MIN_VOICED else np.nan
 
 
 def _chunks(indices: np.ndarray) -> list[np.ndarray]:

@@ -8,8 +8,7 @@ import pandas as pd
 from tonebench.corpora.audit import Audit
 from tonebench.errors import InputError
 from tonebench.models import lora
-from tonebench.models.language_model import LanguageModel
-from tonebench.models.local_chat import LocalChat
+from tonebench.models.language_model import LanguageModel, LocalChat
 from tonebench.models.training import Trainer, schedule_of
 from tonebench.records import Finding
 from tonebench.systems.fits import Fit, Fits
@@ -17,7 +16,7 @@ from tonebench.systems.prompted import Asked, Prompted, answer_for
 from tonebench.systems.prompts import BUILT_IN
 from tonebench.systems.saved import SavedFolder
 from tonebench.systems.settings import LORA
-from tonebench.systems.system import Stored
+from tonebench.systems.system import SavedFiles
 from tonebench.systems.validation import require_every_class
 from tonebench.wording import count
 
@@ -41,7 +40,7 @@ class Adapting(Prompted):
         super().__init__(
             name, LocalChat(model, settings["at-once"]), method, settings, "in-distribution"
         )
-        self._model, self._adapted = model, lora.Adapted(model, settings["projector"])
+        self._model, self._adapted = model, lora.LoraAdapter(model, settings["projector"])
         trained_with = {name: settings[name] for name in (*LORA, "projector")}
         recipe = {"model": model.recipe, "prompt": BUILT_IN["direct"].hash, "rules": _RULES}
         self._fits = Fits("adapters", recipe | trained_with, name)
@@ -58,7 +57,7 @@ class Adapting(Prompted):
         described = list(
             zip(clips["id"], seconds, requests, map(answer_for, clips["label"]), strict=True)
         )
-        task = lora.Exchanges(self._model, described, len(fit.train))
+        task = lora.AnswerExamples(self._model, described, len(fit.train))
         trainer = Trainer(
             task, schedule_of(self.settings), self._model.hardware, fit.seed, self.name
         )
@@ -70,9 +69,9 @@ class Adapting(Prompted):
         chat = LocalChat(self._model, self.settings["at-once"], adapter)
         return Asked(self, chat, fit.classes, self.prompt, fit.validation.drop(columns="label"))
 
-    def stored(
+    def saved_files(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
-    ) -> Stored:
+    ) -> SavedFiles:
         """The adapter in peft's format. The model under it is named, and not copied."""
         fit, checkpoint = (
             self._fits.settle(clips, seed, validation, self._trainer),
@@ -89,7 +88,9 @@ class Adapting(Prompted):
             "revision": checkpoint.revision,
             "projector": self.settings["projector"],
         }
-        return Stored(described | {"base": base, "fits": self._fits.provenance()["fits"]}, files)
+        return SavedFiles(
+            described | {"base": base, "fits": self._fits.provenance()["fits"]}, files
+        )
 
     def provenance(self) -> dict[str, Any]:
         facts = super().provenance() | self._fits.provenance()
@@ -122,7 +123,7 @@ class SavedAdapter(Prompted):
             raise InputError(
                 f"{name} was trained on another revision of {where}. Name that one with +base=."
             )
-        adapted = lora.Adapted(model, projector)
+        adapted = lora.LoraAdapter(model, projector)
 
         def put_in_place() -> None:
             with saved.opening():

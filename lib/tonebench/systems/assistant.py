@@ -13,14 +13,14 @@ from tonebench.corpora.references import EMOVA_FIELDS, from_emova
 from tonebench.errors import InputError
 from tonebench.media.audio import read_audio
 from tonebench.models.chat import Chat, Request
-from tonebench.records import address_of
+from tonebench.records import function_name
 from tonebench.systems import language
 from tonebench.systems.function import import_function
 from tonebench.systems.live import Call, LiveFunction, Reply
 from tonebench.systems.settings import ENDPOINT
 from tonebench.systems.specification import parse_specification
 
-_MOST_TOKENS = 1024
+_MAX_TOKENS = 1024
 _SPOKEN = (
     "Answer the spoken question, in its language. Reply with one JSON object and nothing else. Its "
     'keys are "{heard}" (the words that you heard), "{text}" (your answer), "{emotion}" (how you '
@@ -61,8 +61,8 @@ def _file_hash(path: str) -> str | None:
 
 
 class _Remote(Assistant):
-    def __init__(self, name: str, chat: Chat, most_tokens: int) -> None:
-        self.name, self._chat, self._most_tokens = name, chat, most_tokens
+    def __init__(self, name: str, chat: Chat, max_tokens: int) -> None:
+        self.name, self._chat, self._most_tokens = name, chat, max_tokens
 
     def ask(self, items: pd.DataFrame, spoken: bool) -> list[Reply]:
         requests = [
@@ -113,7 +113,7 @@ def _call(item: Any, spoken: bool) -> Call:
 
 def open_assistant(name: str, source: Any) -> Assistant:
     if callable(source):
-        return _Function(name or f"python:{address_of(source)}", source)
+        return _Function(name or f"python:{function_name(source)}", source)
     asked = parse_specification(str(source))
     if asked.kind == "python" and not asked.options:
         return _Function(name or asked.name, import_function(asked.model))
@@ -123,5 +123,5 @@ def open_assistant(name: str, source: Any) -> Assistant:
     return _Remote(
         name or asked.name,
         language.open_chat(asked, settings, hears=True),
-        settings["tokens"] or _MOST_TOKENS,
+        settings["tokens"] or _MAX_TOKENS,
     )

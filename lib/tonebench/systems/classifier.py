@@ -5,15 +5,15 @@ from typing import Any
 import pandas as pd
 
 from tonebench.corpora.legend import Legend
-from tonebench.engine.features import Features
 from tonebench.errors import InputError
 from tonebench.labels import class_number
 from tonebench.models.audio_classifier import AudioClassifier
-from tonebench.systems.fixed import Fixed, Reply
+from tonebench.models.features import Features
+from tonebench.systems.pretrained import Pretrained, Reply
 from tonebench.wording import listing
 
 
-class Classifier(Fixed):
+class Classifier(Pretrained):
     def __init__(
         self, name: str, model: AudioClassifier, title: str, legend: Legend, exposure: str | None
     ) -> None:
@@ -30,7 +30,7 @@ class Classifier(Fixed):
         self.require_names(self.classes)
 
     def replies(self, clips: pd.DataFrame) -> list[Reply]:
-        scores = self._scores.of(clips).tolist()
+        scores = self._scores.matrix(clips).tolist()
         return [dict(zip(self._labels, row, strict=True)) for row in scores]
 
     def identity(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tonebench.systems.acoustic import FEWEST_VOICED, FRAME_SECONDS, VOICED_PERIODICITY, contours
+from tonebench.systems.acoustic import FRAME_SECONDS, MIN_VOICED, VOICED_PERIODICITY, contours
 
 _PAUSE_SECONDS = 0.25
 
@@ -23,7 +23,7 @@ def describe(samples: np.ndarray, transcript: str) -> str:
     seconds = (np.ptp(frames["index"]) + 1) * FRAME_SECONDS
     pauses = int((np.diff(frames["index"]) * FRAME_SECONDS > _PAUSE_SECONDS).sum())
     parts = [f"{_graded(level, -35, -20, 'quiet|moderately loud|loud')} ({level:.0f} dBFS)"]
-    if voiced.sum() >= FEWEST_VOICED:
+    if voiced.sum() >= MIN_VOICED:
         low, middle, high = np.percentile(frames["pitch"][voiced], [10, 50, 90])
         spread, clarity = 12 * np.log2(high / low), float(frames["periodicity"][voiced].mean())
         parts += [

@@ -13,16 +13,16 @@ import safetensors.torch
 import torch
 
 from tonebench.corpora.audit import Audit
-from tonebench.corpora.copies import samples_of
-from tonebench.engine.features import Features
+from tonebench.corpora.corpus import samples_of
 from tonebench.errors import InputError
 from tonebench.models.encoder import Encoder
-from tonebench.models.recogniser import Examples, Recogniser, freeze
+from tonebench.models.encoder_classifier import EncoderClassifier, Examples, freeze
+from tonebench.models.features import Features
 from tonebench.models.training import Trainer, Weights, schedule_of, weights_of
 from tonebench.records import Finding
 from tonebench.systems.fits import Fit, Fits
 from tonebench.systems.saved import ENCODER, WEIGHTS, Restored
-from tonebench.systems.system import Stored, System, answers_from
+from tonebench.systems.system import SavedFiles, System, answers_from
 from tonebench.systems.validation import require_every_class
 from tonebench.tables import positions
 from tonebench.wording import count
@@ -35,7 +35,9 @@ class _Probabilities:
 
     stays_here = True  # with the weights that were trained
 
-    def __init__(self, encoder: Encoder, fit: object, load: Callable[[], Recogniser]) -> None:
+    def __init__(
+        self, encoder: Encoder, fit: object, load: Callable[[], EncoderClassifier]
+    ) -> None:
         self.recipe = {**encoder.recipe, "fit": fit}
         self.batch_seconds, self._hardware, self._load = (
             encoder.batch_seconds,
@@ -57,17 +59,17 @@ class FineTuned:
     outputs: Features
     classes: list[str]
     validation: pd.DataFrame
-    load: Callable[[], Recogniser]
+    load: Callable[[], EncoderClassifier]
 
-    def answers(self, clips: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
         return answers_from(_table(self.outputs, clips, self.classes))
 
-    def held_out(self) -> pd.DataFrame:
-        return self.answers(self.validation)
+    def predict_held_out(self) -> pd.DataFrame:
+        return self.predict(self.validation)
 
 
 def _table(outputs: Features, clips: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
-    return pd.DataFrame(outputs.of(clips).astype(float), clips.index, classes)
+    return pd.DataFrame(outputs.matrix(clips).astype(float), clips.index, classes)
 
 
 class FineTune(System):
@@ -93,7 +95,7 @@ class FineTune(System):
         fit = self._fits.settle(clips, seed, validation, self._trainer)
         self._cut.update(fit.train["audio_hash"][fit.train["duration"] > self.settings["seconds"]])
 
-        def load() -> Recogniser:
+        def load() -> EncoderClassifier:
             weights = safetensors.torch.load(self._fits.weights(fit, self._trainer))
             recogniser = self._untrained(len(fit.classes), seed)
             recogniser.load_state_dict(weights, strict=False)
@@ -102,14 +104,14 @@ class FineTune(System):
         outputs = Features(_Probabilities(self._encoder, fit.key, load), self.name)
         return FineTuned(outputs, fit.classes, fit.validation, load)
 
-    def _untrained(self, classes: int, seed: int) -> Recogniser:
+    def _untrained(self, classes: int, seed: int) -> EncoderClassifier:
         body = self._encoder.network().body
         if not self._pretrained:
             if self.settings["freeze"] is not None:
                 freeze(self._encoder, self.settings["freeze"])
             self._pretrained = weights_of(body)
         body.load_state_dict(self._pretrained, strict=False)
-        return Recogniser(self._encoder, classes, self.settings["seconds"], seed)
+        return EncoderClassifier(self._encoder, classes, self.settings["seconds"], seed)
 
     def _trainer(self, fit: Fit) -> tuple[Trainer, Callable[[Weights], bytes]]:
         recogniser, clips = (
@@ -146,9 +148,9 @@ class FineTune(System):
             f"patience {given['patience']})"
         )
 
-    def stored(
+    def saved_files(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
-    ) -> Stored:
+    ) -> SavedFiles:
         """The encoder is a Hugging Face folder of its own, and the weights are the head's."""
         trained, checkpoint = self.fit(clips, seed, validation), self._encoder.checkpoint
         recogniser = trained.load()
@@ -162,7 +164,7 @@ class FineTune(System):
         files |= {f"{ENCODER}/{name}": data for name, data in checkpoint.settings_files().items()}
         described = {"kind": "finetune", "classes": trained.classes, "method": self._method}
         fits = self._fits.provenance()["fits"]
-        return Stored(described | {"settings": self.settings, "fits": fits}, files)
+        return SavedFiles(described | {"settings": self.settings, "fits": fits}, files)
 
     def provenance(self) -> dict[str, Any]:
         described = {"method": self._method, "model": self._title, "settings": self.settings}
@@ -176,8 +178,8 @@ def restore(name: str, folder: Path, description: dict[str, Any]) -> Restored:
     if len(head[max(head)]) != len(classes):
         raise ValueError("its weights are for another number of classes")
 
-    def load() -> Recogniser:
-        recogniser = Recogniser(encoder, len(classes), seconds)
+    def load() -> EncoderClassifier:
+        recogniser = EncoderClassifier(encoder, len(classes), seconds)
         recogniser.head.load_state_dict(head)
         return recogniser
 

@@ -12,19 +12,19 @@ import numpy as np
 import pandas as pd
 
 from tonebench.cache import Cache
-from tonebench.corpora.copies import samples_of
+from tonebench.corpora.corpus import samples_of
 from tonebench.corpora.legend import Legend
 from tonebench.errors import InputError
 from tonebench.labels import MAX_CLASSES
 from tonebench.progress import Bar
-from tonebench.records import portable
-from tonebench.systems.fixed import Failure, Fixed, Reply
+from tonebench.records import without_paths
+from tonebench.systems.pretrained import Failure, Pretrained, Reply
 from tonebench.wording import count, first_line, suggestion
 
 FAILURES_BEFORE_GIVING_UP = 10
 
 
-class Function(Fixed):
+class Function(Pretrained):
     def __init__(
         self,
         name: str,
@@ -84,7 +84,7 @@ class Function(Fixed):
         try:
             said = self._function(samples)
         except (Exception, SystemExit) as error:  # it is the user's code, and may raise anything
-            return Failure(described_error(error))
+            return Failure(describe_error(error))
         return as_reply(said, f"{self.name}, on {clip.id},")
 
 
@@ -138,7 +138,7 @@ def import_function(address: str) -> Callable[..., Any]:
         )
         advice = " It must be installed, or be in the current folder." * is_absent
         raise InputError(
-            f"Cannot import {module_name}: {described_error(error)}.{advice}"
+            f"Cannot import {module_name}: {describe_error(error)}.{advice}"
         ) from error
     if not callable(function := getattr(module, attribute, None)):
         others = [name for name, value in vars(module).items() if callable(value)]
@@ -148,12 +148,12 @@ def import_function(address: str) -> Callable[..., Any]:
     return function
 
 
-def described_error(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {without_folders(first_line(error))}"
 
 
 def without_folders(message: str) -> str:
     """For a message that may be published."""
     return " ".join(
-        portable(word.strip("'\"")) if "/" in word else word for word in message.split()
+        without_paths(word.strip("'\"")) if "/" in word else word for word in message.split()
     )

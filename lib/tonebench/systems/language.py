@@ -41,8 +41,7 @@ def open_chat(asked: Specification, settings: Mapping[str, Any], hears: bool) ->
         from tonebench.models.endpoint import Endpoint
 
         return Endpoint(*asked.endpoint, settings, asked.options.get("key-env", ""))
-    from tonebench.models.language_model import LanguageModel
-    from tonebench.models.local_chat import LocalChat
+    from tonebench.models.language_model import LanguageModel, LocalChat
 
     return LocalChat(LanguageModel(asked.model, hears, spreads=True), settings["at-once"])
 

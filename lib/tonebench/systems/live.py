@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from tonebench.cache import Cache, hash_of
 from tonebench.corpora.references import EMOVA_FIELDS, FIELDS, from_emova
 from tonebench.errors import InputError
-from tonebench.media.storing import stored_sound, stored_video
+from tonebench.media.storing import store_sound, store_video
 from tonebench.progress import Bar
-from tonebench.records import address_of
-from tonebench.systems.function import FAILURES_BEFORE_GIVING_UP, described_error, version_of
+from tonebench.records import function_name
+from tonebench.systems.function import FAILURES_BEFORE_GIVING_UP, describe_error, version_of
 
 Reply = dict[str, str]
 
@@ -24,7 +24,7 @@ class Call(NamedTuple):
 
 class LiveFunction:
     def __init__(self, name: str, function: Callable[..., Any], called_with: str) -> None:
-        self.name, self._function, self._address = name, function, address_of(function)
+        self.name, self._function, self._address = name, function, function_name(function)
         self._version, self._called_with = version_of(function), called_with
         self._failures, self._has_worked = 0, False
 
@@ -56,10 +56,10 @@ class LiveFunction:
                 isinstance(error, TypeError) or self._failures == FAILURES_BEFORE_GIVING_UP
             ):
                 raise InputError(
-                    f"{self.name} failed on {call.id}: {described_error(error)}. It is called with "
+                    f"{self.name} failed on {call.id}: {describe_error(error)}. It is called with "
                     f"{self._called_with}."
                 ) from error
-            return {"status": "failed", "cause": described_error(error)}
+            return {"status": "failed", "cause": describe_error(error)}
         self._has_worked = True
         return self._as_reply(said)
 
@@ -72,7 +72,7 @@ class LiveFunction:
             raise InputError(
                 f"{self.name} must return text, or a mapping with keys among {', '.join(FIELDS)}."
             )
-        stores = {"audio": stored_sound, "video": stored_video}
+        stores = {"audio": store_sound, "video": store_video}
         return {
             name: stores[name](value, self.name) if name in stores else str(value).strip()
             for name, value in said.items()

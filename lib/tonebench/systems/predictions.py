@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import pandas as pd
 
 from tonebench.corpora.audit import Audit
-from tonebench.corpora.corpus import check_class_count, groups_of, merged_columns
+from tonebench.corpora.corpus import check_class_count, groups_of, merge_columns
 from tonebench.corpora.folds import Fold
 from tonebench.errors import InputError
 from tonebench.labels import class_key, class_names, class_number, is_known
 from tonebench.metrics.outcomes import probability_columns
 from tonebench.progress import Bar
-from tonebench.systems.fixed import LEGEND
-from tonebench.systems.system import System, Trained
+from tonebench.systems.pretrained import LEGEND
+from tonebench.systems.system import Predictor, System
 from tonebench.tables import map_distinct
 from tonebench.wording import listing
 
@@ -24,7 +24,7 @@ class Fitted:
     """A system as it stands for one fold."""
 
     system: System
-    trained: Trained
+    trained: Predictor
     fold: str
     train: pd.DataFrame
     test: pd.DataFrame
@@ -32,11 +32,11 @@ class Fitted:
     def predict(self, checked: Audit, clips: pd.DataFrame | None = None) -> pd.DataFrame:
         """For the fold's test clips, or for other clips of the audited corpus."""
         clips = self.test if clips is None else clips
-        return self._rows(self.trained.answers(clips.drop(columns="label")), checked, clips)
+        return self._rows(self.trained.predict(clips.drop(columns="label")), checked, clips)
 
     def held_out(self, checked: Audit) -> pd.DataFrame:
         """Out-of-fold predictions for training clips, on which thresholds may be tuned."""
-        answers = self.trained.held_out()
+        answers = self.trained.predict_held_out()
         return self._rows(answers, checked, self.train.loc[answers.index])
 
     def _rows(self, answers: pd.DataFrame, checked: Audit, clips: pd.DataFrame) -> pd.DataFrame:
@@ -97,7 +97,7 @@ def _respelt(
             f"({listing(classes)}). {advice}"
         )
     given = answers[list(columns.values())].set_axis(list(columns), axis="columns")
-    probabilities = merged_columns(given.fillna(0), names)
+    probabilities = merge_columns(given.fillna(0), names)
     if columns:
         probabilities = probabilities.reindex(
             columns=sorted({*classes, *probabilities}), fill_value=0.0

@@ -13,12 +13,12 @@ from tonebench.cache import Cache, hash_of
 from tonebench.corpora.corpus import groups_of
 from tonebench.corpora.degradation import at_speed
 from tonebench.corpora.folds import linked_groups
-from tonebench.engine.features import Extractor, Features
 from tonebench.errors import InputError
+from tonebench.models.features import Extractor, Features
 from tonebench.systems.acoustic import AcousticFeatures
 from tonebench.systems.ridge import RULES, TunedRidge, probabilities_of
 from tonebench.systems.saved import ENCODER, WEIGHTS, Restored
-from tonebench.systems.system import Stored, System, answers_from
+from tonebench.systems.system import SavedFiles, System, answers_from
 
 # What the weights rest on. Device, float width and library version change only the rounding.
 _DEFINING = (
@@ -36,13 +36,13 @@ class TrainedProbe:
     out_of_fold: pd.DataFrame
 
     def probabilities(self, clips: pd.DataFrame) -> pd.DataFrame:
-        values = probabilities_of(self.features.each(clips), self.weights)
+        values = probabilities_of(self.features.vectors(clips), self.weights)
         return pd.DataFrame(values, clips.index, self.classes)
 
-    def answers(self, clips: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
         return answers_from(self.probabilities(clips))
 
-    def held_out(self) -> pd.DataFrame:
+    def predict_held_out(self) -> pd.DataFrame:
         return answers_from(self.out_of_fold.dropna())
 
 
@@ -73,7 +73,7 @@ class Probe(System):
         weights, held_out = map(cache.get_array, keys)
         if weights is None or held_out is None:
             copies = pd.concat([clips, *(at_speed(clips, speed) for speed in self._speeds)])
-            ridge = TunedRidge(seed).fit(self.features.each(copies), labels, groups)
+            ridge = TunedRidge(seed).fit(self.features.vectors(copies), labels, groups)
             weights, held_out = ridge.weights_, ridge.held_out_
             cache.put_array(keys[0], weights)
             cache.put_array(keys[1], held_out)
@@ -82,9 +82,9 @@ class Probe(System):
         out_of_fold = pd.DataFrame(held_out, clips.index, classes)
         return TrainedProbe(self.features, classes, weights, out_of_fold)
 
-    def stored(
+    def saved_files(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
-    ) -> Stored:
+    ) -> SavedFiles:
         trained, recipe = self.fit(clips, seed), self.extractor.recipe
         features = {name: recipe[name] for name in _DEFINING if name in recipe}
         files = {
@@ -96,7 +96,7 @@ class Probe(System):
                 files |= {f"{ENCODER}/{p.name}": p.read_bytes() for p in checkpoint.files()}
         method = f"a class-balanced ridge classifier on {self.method}"
         described = {"kind": "probe", "classes": trained.classes, "method": method}
-        return Stored(described | {"features": features}, files)
+        return SavedFiles(described | {"features": features}, files)
 
     def provenance(self) -> dict[str, Any]:
         return {"method": self.method, **self.features.provenance(), "fitted": self._fitted}
@@ -120,8 +120,8 @@ def restore(name: str, folder: Path, description: dict[str, Any]) -> Restored:
 def _saved_extractor(folder: Path, saved: dict[str, Any]) -> Extractor:
     if saved["family"] == "acoustic":
         return AcousticFeatures()
-    from tonebench.engine.hardware import Hardware, workers_hardware
     from tonebench.models.encoder import Encoder
+    from tonebench.models.hardware import Hardware, workers_hardware
 
     model, is_int8 = saved["model"] or str((folder / ENCODER).absolute()), "int8_rules" in saved
     hardware = (

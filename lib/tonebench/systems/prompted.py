@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from tonebench.corpora.audit import Audit
-from tonebench.corpora.copies import samples_of
+from tonebench.corpora.corpus import samples_of
 from tonebench.errors import InputError
 from tonebench.labels import class_number
 from tonebench.models.chat import Chat, Reply, Request
@@ -51,13 +51,13 @@ class Asked:
     prompt: Prompt
     unseen: pd.DataFrame  # training clips that it has not learnt from
 
-    def answers(self, clips: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
         [replies] = self.system.ask(self.chat, [(clips, self.classes, self.prompt)])
         rows = pd.DataFrame([read_reply(reply, self.classes) for reply in replies], clips.index)
         return rows.astype({"prediction": "str", "reply": "str"})
 
-    def held_out(self) -> pd.DataFrame:
-        return self.answers(self.unseen)
+    def predict_held_out(self) -> pd.DataFrame:
+        return self.predict(self.unseen)
 
 
 class Prompted(System):
@@ -93,7 +93,7 @@ class Prompted(System):
         """All jobs at once, so that the number of requests is known before the first."""
         work = [
             (
-                replace(request, most_tokens=self.settings["tokens"] or prompt.most_tokens),
+                replace(request, max_tokens=self.settings["tokens"] or prompt.max_tokens),
                 classes,
                 prompt,
             )
@@ -121,7 +121,7 @@ class Prompted(System):
         ]
         starts = [start + "\n" * bool(start) for start in starts]
         choices = [
-            replace(request, most_tokens=0, choices=tuple(start + answer_for(c) for c in classes))
+            replace(request, max_tokens=0, choices=tuple(start + answer_for(c) for c in classes))
             for (request, classes, _), start in zip(work, starts, strict=True)
         ]
         scored = chat.ask(choices, self.name)

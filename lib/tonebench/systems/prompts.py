@@ -9,7 +9,7 @@ from typing import Any
 
 from tonebench.cache import hash_of
 from tonebench.errors import InputError
-from tonebench.labels import folded
+from tonebench.labels import fold_text
 from tonebench.tables.documents import read_document
 from tonebench.wording import listing, suggestion
 
@@ -30,7 +30,7 @@ _LABEL_TOKENS, _OWN_TOKENS = 48, 512
 class Prompt:
     name: str
     template: str
-    most_tokens: int
+    max_tokens: int
 
     @property
     def hash(self) -> str:
@@ -57,7 +57,7 @@ BUILT_IN = {"direct": _built_in("direct", "")} | {
 
 def prompt_key(name: str) -> str:
     """Equal for TA, T+A and prompt:ta."""
-    return re.sub(r"^prompt:|[+\s]", "", folded(name))
+    return re.sub(r"^prompt:|[+\s]", "", fold_text(name))
 
 
 def read_prompts(names: str | Sequence[str], templates: Any = None) -> list[Prompt]:
@@ -68,7 +68,7 @@ def read_prompts(names: str | Sequence[str], templates: Any = None) -> list[Prom
         if key not in known:
             raise InputError(
                 f"There is no prompt {key!r}.{suggestion(key, known)} There are: "
-                f"{listing(known, most=20)}."
+                f"{listing(known, limit=20)}."
             )
     if not 0 < len(keys) <= MAX_PROMPTS:
         raise InputError(f"Name 1 to {MAX_PROMPTS} prompts, such as direct.")

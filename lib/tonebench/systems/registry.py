@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from tonebench.errors import InputError
-from tonebench.records import address_of, portable
+from tonebench.records import function_name, without_paths
 from tonebench.systems import language
 from tonebench.systems.function import Function, import_function
 from tonebench.systems.saved import Saved, SavedFolder
@@ -37,8 +37,8 @@ def _acoustic(asked: Specification) -> System:
 
 
 def _probe(asked: Specification) -> System:
-    from tonebench.engine.hardware import workers_hardware
     from tonebench.models.encoder import Encoder
+    from tonebench.models.hardware import workers_hardware
     from tonebench.systems.probe import SPEEDS, Probe
 
     padded, speeds = "padded" in asked.options, SPEEDS * ("augment" in asked.options)
@@ -184,22 +184,22 @@ def open_systems(specifications: Systems) -> list[System]:
 
 def _parse(name: str, source: Any) -> Specification:
     if callable(source):
-        return Specification("python", address_of(source), given_name=name)
+        return Specification("python", function_name(source), given_name=name)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A system is text such as acoustic, or a function, not {source!r:.60}.")
     asked = parse_specification(text := os.fspath(source))
-    kind, text = KINDS.get(asked.kind), portable(text) if "://" in text else text
+    kind, text = KINDS.get(asked.kind), without_paths(text) if "://" in text else text
     if kind is None or bool(asked.model) == (asked.kind == "acoustic"):
         usages = [known.usage for known in KINDS.values() if known is not KINDS[SAVED]]
         is_model = "/" in asked.kind and not asked.kind.startswith((".", "/", "~"))
         hint = f" Did you mean 'probe:{asked.kind}'?" if is_model else ""
         raise InputError(
-            f"Unknown system {text!r}. The forms are {listing(usages, most=20)}, and the folder "
+            f"Unknown system {text!r}. The forms are {listing(usages, limit=20)}, and the folder "
             f"of a saved system.{hint or suggestion(asked.kind, usages)}"
         )
     for option, value in asked.options.items():
         if option not in kind.options:
-            known = listing((f"+{name}" for name in kind.options), most=20) or "none"
+            known = listing((f"+{name}" for name in kind.options), limit=20) or "none"
             raise InputError(
                 f"{text!r} has the option +{option}.{suggestion(option, kind.options)} "
                 f"The options of {kind.usage} are: {known}."

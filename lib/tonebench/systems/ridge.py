@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from tonebench.corpora.folds import deal
+from tonebench.corpora.folds import assign_folds
 from tonebench.metrics.calibration import fit_softmax
 from tonebench.systems.least_squares import LeastSquares, Vectors, in_blocks
 
@@ -63,7 +63,7 @@ class TunedRidge:
         """Scores by penalty, clip and class; and which clips' class their fold could learn."""
         scores = np.zeros((len(PENALTIES), len(gold), len(self.classes_)))
         usable = np.zeros(len(gold), bool)
-        fold_of = deal(groups, gold, min(INNER_FOLDS, len(set(groups))), self.seed)
+        fold_of = assign_folds(groups, gold, min(INNER_FOLDS, len(set(groups))), self.seed)
         for fold in np.unique(fold_of):
             held = fold_of == fold
             if len(set(gold[~held])) > 1:

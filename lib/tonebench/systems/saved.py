@@ -18,8 +18,8 @@ from tonebench.corpora.legend import Legend
 from tonebench.errors import InputError
 from tonebench.folders import FolderKind
 from tonebench.records import Finding
-from tonebench.systems.fixed import Fixed, Reply
-from tonebench.systems.system import Stored
+from tonebench.systems.pretrained import Pretrained, Reply
+from tonebench.systems.system import SavedFiles
 from tonebench.systems.training_set import TrainingSet
 from tonebench.wording import first_line
 
@@ -50,7 +50,9 @@ SYSTEM_FOLDER = FolderKind(
 )
 
 
-def save(out: str | os.PathLike[str], stored: Stored, trained_on: TrainingSet, seed: int) -> Path:
+def save(
+    out: str | os.PathLike[str], stored: SavedFiles, trained_on: TrainingSet, seed: int
+) -> Path:
     checksums = {name: hashlib.sha256(data).hexdigest() for name, data in stored.files.items()}
     description = {
         "format": FORMAT,
@@ -97,7 +99,7 @@ class SavedFolder:
         return "in-distribution" if self.training.is_from(checked) else declared or "cross-corpus"
 
 
-class Saved(Fixed):
+class Saved(Pretrained):
     """One that gives a probability for each of its classes."""
 
     def __init__(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tonebench.corpora.legend import Legend, read_legend
 from tonebench.errors import InputError
-from tonebench.records import portable, read_exposure
+from tonebench.records import read_exposure, without_paths
 from tonebench.systems.saved import DESCRIPTION
 
 SAVED = "saved"
@@ -51,7 +51,7 @@ class Specification:
     @property
     def name(self) -> str:
         options = (
-            f"+{option}" + f"={portable(value)}" * bool(value)
+            f"+{option}" + f"={without_paths(value)}" * bool(value)
             for option, value in self.options.items()
             if option not in _UNNAMED_OPTIONS
         )

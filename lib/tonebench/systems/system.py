@@ -10,16 +10,16 @@ from tonebench.errors import InputError
 from tonebench.records import Finding
 
 
-class Stored(NamedTuple):
+class SavedFiles(NamedTuple):
     description: dict[str, Any]  # with its kind, classes and method
     files: dict[str, bytes]
 
 
-class Trained(Protocol):
-    def answers(self, clips: pd.DataFrame) -> pd.DataFrame:
+class Predictor(Protocol):
+    def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
         """With the clips' index: `prediction`, `status` and, where it has them, `p_<class>`."""
 
-    def held_out(self) -> pd.DataFrame:
+    def predict_held_out(self) -> pd.DataFrame:
         """The same for training clips, each from a fit that did not see its speaker."""
 
 
@@ -47,13 +47,13 @@ class System:
 
     def fit(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
-    ) -> Trained:
+    ) -> Predictor:
         """It may choose when to stop on `validation`, and never trains on it."""
         raise NotImplementedError
 
-    def stored(
+    def saved_files(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
-    ) -> Stored:
+    ) -> SavedFiles:
         """Trained on these clips, in the form in which it is saved."""
         raise InputError(f"{self.name} is not trained by tonebench, so there is nothing to save.")
 

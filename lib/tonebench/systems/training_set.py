@@ -40,7 +40,7 @@ class TrainingSet:
         if len(seen := tested["id"][_sounds(tested).isin(self.sounds)]):
             message = (
                 f"{system} was trained on {len(seen):,} of these {count(len(tested), 'test clip')} "
-                f"({listing(seen, most=3)}), so its scores here are not those of a test."
+                f"({listing(seen, limit=3)}), so its scores here are not those of a test."
             )
             yield Finding("trained_on_test", "error", name, message, tuple(seen))
         if entry and self.published and entry.name != self.published:
@@ -50,7 +50,7 @@ class TrainingSet:
             names = sorted(set(shared[unit]))
             message = (
                 f"{system} was trained on {count(len(names), unit)} of the same name as here "
-                f"({listing(names, most=4)}), affecting {len(shared):,} of {len(tested):,} test "
+                f"({listing(names, limit=4)}), affecting {len(shared):,} of {len(tested):,} test "
                 f"clips. If they are the same, its scores are not {unit}-independent."
             )
             yield Finding(f"{unit}_overlap", "error", name, message, tuple(shared["id"]))

@@ -5,7 +5,7 @@ import pandas as pd
 
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import groups_of
-from tonebench.corpora.folds import deal, linked_groups
+from tonebench.corpora.folds import assign_folds, linked_groups
 from tonebench.errors import InputError
 from tonebench.wording import listing
 
@@ -21,7 +21,7 @@ def with_validation(
         return clips, validation
     labels = clips["label"].to_numpy()
     for units in (linked_groups(clips, groups_of(clips)), pd.factorize(clips["recording"])[0]):
-        folds = deal(units, labels, min(_ONE_IN, len(set(units))), seed)
+        folds = assign_folds(units, labels, min(_ONE_IN, len(set(units))), seed)
         for fold in np.unique(folds):
             if set(labels[folds != fold]) == set(labels):
                 return clips[folds != fold], clips[folds == fold]

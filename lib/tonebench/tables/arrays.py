@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from tonebench.errors import InputError
-from tonebench.tables.grid import Grid, cells_from_columns, check_size, list_grid
+from tonebench.tables.grid import RawTable, cells_from_columns, check_size, list_grid
 from tonebench.wording import first_line, listing
 
 # What oruk-bench calls the arrays that say which clips a file is about.
 _CLIP_ARRAYS = ("clip_ids", "order", "sub_idx")
 
 
-def read_parquet(path: Path, source: str) -> Grid:
+def read_parquet(path: Path, source: str) -> RawTable:
     """Embedded audio is never read, so it does not count towards the limit on size."""
     from pyarrow import parquet
 
@@ -39,10 +39,10 @@ def read_parquet(path: Path, source: str) -> Grid:
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{source} is a damaged Parquet file: {first_line(error)}.") from error
     names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
-    return Grid(cells_from_columns(zip(names, table.columns, strict=True), source))
+    return RawTable(cells_from_columns(zip(names, table.columns, strict=True), source))
 
 
-def read_numpy(content: bytes, source: str) -> Grid:
+def read_numpy(content: bytes, source: str) -> RawTable:
     """One array of labels, or an archive of arrays with a value for each clip."""
     try:
         loaded = np.load(io.BytesIO(content), allow_pickle=False)
@@ -65,4 +65,4 @@ def read_numpy(content: bytes, source: str) -> Grid:
         columns["id"] = columns.pop(clips)
     rows = len(next(iter(columns.values())))
     cells = cells_from_columns(({"id": np.arange(rows)} | columns).items(), source)
-    return Grid(cells, "selection" if "id" in columns else "list")
+    return RawTable(cells, "selection" if "id" in columns else "list")

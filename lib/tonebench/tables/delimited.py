@@ -11,8 +11,8 @@ import pandas as pd
 from tonebench.errors import InputError
 from tonebench.labels import is_known, label_key
 from tonebench.tables.grid import (
-    Grid,
     HeaderScore,
+    RawTable,
     Row,
     best_header,
     cells_from_columns,
@@ -23,7 +23,7 @@ from tonebench.tables.grid import (
 from tonebench.tables.writer import unescaped
 
 
-def read_delimited(content: bytes, source: str, header_score: HeaderScore) -> Grid:
+def read_delimited(content: bytes, source: str, header_score: HeaderScore) -> RawTable:
     """`content` is UTF-8."""
     check_size(source, rows=max(content.count(b"\n"), content.count(b"\r")) - 1)
 
@@ -59,7 +59,7 @@ def _rows(content: bytes, separator: str, source: str, strict: bool) -> Iterator
             ) from error
 
 
-def _grid(content: bytes, separator: str, source: str) -> Grid:
+def _grid(content: bytes, separator: str, source: str) -> RawTable:
     widths = []
 
     def measured() -> Iterator[Row]:
@@ -70,10 +70,10 @@ def _grid(content: bytes, separator: str, source: str) -> Grid:
     cells = cells_from_rows(measured(), source)
     if b"'" in content and not cells.empty:
         cells = cells.apply(unescaped)
-    return Grid(cells, widths=widths)
+    return RawTable(cells, widths=widths)
 
 
-def _without_header(content: bytes, source: str) -> Grid | None:
+def _without_header(content: bytes, source: str) -> RawTable | None:
     """One label a line, or an id and a label a line. Anything else needs a header."""
     for separator in ",;\t ":
         first = next(
@@ -83,7 +83,7 @@ def _without_header(content: bytes, source: str) -> Grid | None:
             cells = _filled(_grid(content, separator, source).cells)
             if cells.shape[1] == 2 and _starts_with_a_label(cells.iloc[:, 1]):
                 header = cells_from_columns([("id", []), ("label", [])], source)
-                return Grid(pd.concat([header, cells.set_axis([0, 1], axis="columns")]))
+                return RawTable(pd.concat([header, cells.set_axis([0, 1], axis="columns")]))
     with suppress(InputError):
         cells = _filled(_grid(content, "\t", source).cells)
         if cells.shape[1] == 1 and _starts_with_a_label(cells.iloc[:, 0]):

@@ -1,5 +1,6 @@
 """Settings that users write by hand: YAML or JSON documents, and NAME=VALUE pairs."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -100,3 +101,31 @@ def parse_document(text: str, source: str) -> Any:
     if not documents:
         raise InputError(f"{source} holds no YAML documents.")
     return documents if len(documents) > 1 else documents[0]
+
+
+MAX_CHARACTERS = 200_000
+
+
+def extract_json_object(text: str) -> dict[str, Any] | None:
+    """Also inside a code fence or prose. None if there are several, or if one is broken.
+
+    >>> extract_json_object('```json\\n{"a": {"b": 1}}\\n```')
+    {'a': {'b': 1}}
+    >>> extract_json_object('{"a": 1} or {"a": 2}')
+    """
+    if (start := text.find("{")) < 0 or len(text) > MAX_CHARACTERS:
+        return None
+    try:
+        found, end = json.JSONDecoder(object_pairs_hook=_unambiguous, strict=False).raw_decode(
+            text, start
+        )
+    except (ValueError, RecursionError):
+        return None
+    return None if "{" in text[end:] else found
+
+
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = {name.strip().casefold(): value for name, value in pairs}
+    if len(found) < len(pairs):
+        raise ValueError("a key is given twice")
+    return found

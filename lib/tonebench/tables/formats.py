@@ -8,7 +8,7 @@ from tonebench.errors import InputError
 from tonebench.tables.arrays import read_numpy, read_parquet
 from tonebench.tables.delimited import read_delimited
 from tonebench.tables.encoding import decode
-from tonebench.tables.grid import MAX_BYTES, Grid, HeaderScore, check_size
+from tonebench.tables.grid import MAX_BYTES, HeaderScore, RawTable, check_size
 from tonebench.tables.json_rows import is_json, read_json
 from tonebench.tables.workbook import read_workbook, split_sheet
 from tonebench.wording import first_line
@@ -21,7 +21,7 @@ _UNREAD = {
 }
 
 
-def read_grid(path: Path, header_score: HeaderScore) -> Grid:
+def read_grid(path: Path, header_score: HeaderScore) -> RawTable:
     source, (path, sheet) = str(path), split_sheet(path)
     try:
         with path.open("rb") as file:
@@ -48,7 +48,7 @@ def read_grid(path: Path, header_score: HeaderScore) -> Grid:
     return read_delimited(content, source, header_score)
 
 
-def _zipped(content: bytes, source: str, sheet: str, header_score: HeaderScore) -> Grid:
+def _zipped(content: bytes, source: str, sheet: str, header_score: HeaderScore) -> RawTable:
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:

@@ -30,7 +30,7 @@ Kind = Literal["table", "list", "selection"]
 
 
 @dataclass(frozen=True)
-class Grid:
+class RawTable:
     cells: pd.DataFrame  # the header and any title rows too, indexed by row number
     kind: Kind = "table"
     widths: Sequence[int] = ()  # each row's own number of cells, where a separator decides that
@@ -96,13 +96,13 @@ def cells_from_columns(columns: Iterable[tuple[object, Any]], source: str) -> pd
     return _frame(texts, range(rows + 1) if named else [])
 
 
-def list_grid(values: Any, source: str) -> Grid:
+def list_grid(values: Any, source: str) -> RawTable:
     """A bare list of labels."""
     columns = [("id", np.arange(len(values))), ("label", values)]
-    return Grid(cells_from_columns(columns, source), "list")
+    return RawTable(cells_from_columns(columns, source), "list")
 
 
-def frame_grid(frame: pd.DataFrame, source: str) -> Grid:
+def frame_grid(frame: pd.DataFrame, source: str) -> RawTable:
     """An index is a column too, unless it is nameless and only counts rows."""
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     columns = [
@@ -111,7 +111,7 @@ def frame_grid(frame: pd.DataFrame, source: str) -> Grid:
         if level.name not in frame.columns
         and (level.name is not None or not pd.api.types.is_integer_dtype(level))
     ]
-    return Grid(cells_from_columns([*frame.items(), *columns], source))
+    return RawTable(cells_from_columns([*frame.items(), *columns], source))
 
 
 def _blank(length: int) -> pa.Array:

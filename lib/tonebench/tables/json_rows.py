@@ -10,8 +10,8 @@ import pandas as pd
 
 from tonebench.errors import InputError
 from tonebench.tables.grid import (
-    Grid,
     HeaderScore,
+    RawTable,
     Row,
     as_text,
     cells_from_columns,
@@ -35,7 +35,7 @@ def is_json(text: str) -> bool:
     return bool(_START.match(text))
 
 
-def read_json(text: str, source: str, header_score: HeaderScore) -> Grid:
+def read_json(text: str, source: str, header_score: HeaderScore) -> RawTable:
     text = text if "\n" in text else text.replace("\r", "\n")
     if any(mark in text for mark in ("#", "//")):
         text = re.sub(_COMMENT, "", text, flags=re.MULTILINE)
@@ -51,7 +51,7 @@ def _lists_line_by_line(text: str) -> bool:
     return bool(re.match(r"\s*\[[^\[\]\n]*\][ \t\r]*\n\s*\[", text))
 
 
-def _document(document: dict[str, Any], source: str, header_score: HeaderScore) -> Grid:
+def _document(document: dict[str, Any], source: str, header_score: HeaderScore) -> RawTable:
     values = list(document.values())
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         rows = [document["columns"], *document["data"]]
@@ -72,11 +72,11 @@ def _document(document: dict[str, Any], source: str, header_score: HeaderScore) 
     if len(lists) == len(values):
         if len(set(map(len, lists))) > 1:
             raise InputError(f"{source} has a list for each column, but their lengths differ.")
-        return Grid(cells_from_columns(document.items(), source))
+        return RawTable(cells_from_columns(document.items(), source))
     if len(mappings) == len(values) and len(values) > 1:
         keys = list(dict.fromkeys(chain.from_iterable(mappings)))
         columns = [(name, [column.get(key) for key in keys]) for name, column in document.items()]
-        return Grid(cells_from_columns([*columns, ("", keys)], source))
+        return RawTable(cells_from_columns([*columns, ("", keys)], source))
     if len(named) == 1 and isinstance(wrapped := document[named[0]], dict):
         return _document(wrapped, source, header_score)
     if len(named) == 1 and isinstance(wrapped, list):
@@ -88,12 +88,12 @@ def _keyed(key: str, value: Any) -> dict[str, Any]:
     return value | {"": key} if isinstance(value, dict) else {"id": key, "label": value}
 
 
-def _items(items: Iterable[Numbered], source: str) -> Grid:
+def _items(items: Iterable[Numbered], source: str) -> RawTable:
     """Objects of column values, lists of cells, or bare labels."""
     items = iter(items)
     first = next(items, None)
     if first is None:
-        return Grid(pd.DataFrame())
+        return RawTable(pd.DataFrame())
     kind = _kind(first[1])
 
     def alike() -> Iterator[Numbered]:
@@ -104,7 +104,7 @@ def _items(items: Iterable[Numbered], source: str) -> Grid:
 
     if isinstance(first[1], list):
         rows = ((number, list(map(as_text, item))) for number, item in alike())
-        return Grid(cells_from_rows(rows, source))
+        return RawTable(cells_from_rows(rows, source))
     if not isinstance(first[1], dict):
         return list_grid([item for _, item in alike()], source)
     names: dict[str, None] = {}
@@ -117,7 +117,7 @@ def _items(items: Iterable[Numbered], source: str) -> Grid:
             yield number, [flat.get(name, "") for name in names]
 
     body = cells_from_rows(filled(), source)
-    return Grid(pd.concat([cells_from_rows([(0, list(names))], source), body]))
+    return RawTable(pd.concat([cells_from_rows([(0, list(names))], source), body]))
 
 
 def _kind(item: Any) -> str:

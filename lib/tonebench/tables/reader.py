@@ -10,7 +10,7 @@ import pandas as pd
 
 from tonebench.errors import InputError
 from tonebench.tables.formats import read_grid
-from tonebench.tables.grid import MAX_TITLE_ROWS, Grid, HeaderScore, Kind, frame_grid
+from tonebench.tables.grid import MAX_TITLE_ROWS, HeaderScore, Kind, RawTable, frame_grid
 from tonebench.tables.text import to_numbers
 from tonebench.wording import listing
 
@@ -59,7 +59,7 @@ class Table:
     def require(self, *alternatives: str) -> None:
         """Refuse a table that has none of these columns."""
         if not set(alternatives) & set(self.rows.columns):
-            names = listing((self.headers.get(name, name) for name in self.rows), most=12)
+            names = listing((self.headers.get(name, name) for name in self.rows), limit=12)
             raise InputError(
                 f"{self.source} has no {' or '.join(map(repr, alternatives))} column. "
                 f"Its columns are: {names}. {self.advice(alternatives[0])}"
@@ -126,7 +126,7 @@ def name_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def _below_header(grid: Grid, source: str, header_score: HeaderScore) -> pd.DataFrame:
+def _below_header(grid: RawTable, source: str, header_score: HeaderScore) -> pd.DataFrame:
     cells = grid.cells
     filled = (cells != "").any(axis="columns").to_numpy()
     if not filled.any():

@@ -33,7 +33,7 @@ def positions(values: Any, among: Any) -> np.ndarray:
     return np.array(pc.index_in(wanted, known, skip_nulls=True).fill_null(-1), dtype=np.int64)
 
 
-def normalised(cells: pd.Series, form: str) -> pd.Series:
+def normalise_unicode(cells: pd.Series, form: str) -> pd.Series:
     """In one Unicode normal form."""
     return pd.Series(pd.array(pc.utf8_normalize(pa.array(cells), form), dtype="str"), cells.index)
 
@@ -47,7 +47,9 @@ def to_numbers(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     try:
         return _floats(cells), np.zeros(len(cells), bool)
     except pa.ArrowInvalid:
-        text = normalised(cells, "NFKC").str.lower().str.replace(",", ".").str.replace("−", "-")
+        text = (
+            normalise_unicode(cells, "NFKC").str.lower().str.replace(",", ".").str.replace("−", "-")
+        )
     percent = text.str.endswith("%").to_numpy()
     text = text.str.rstrip("% \xa0\u202f").replace(_TRUTH)
     is_number = text.str.fullmatch(f"(?:{_NUMBER})")

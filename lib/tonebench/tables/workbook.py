@@ -12,8 +12,8 @@ from typing import Any
 
 from tonebench.errors import InputError
 from tonebench.tables.grid import (
-    Grid,
     HeaderScore,
+    RawTable,
     Row,
     as_text,
     best_header,
@@ -34,7 +34,7 @@ def split_sheet(path: Path) -> tuple[Path, str]:
 
 def read_workbook(
     archive: zipfile.ZipFile, content: bytes, source: str, sheet: str, score: HeaderScore
-) -> Grid:
+) -> RawTable:
     import openpyxl
 
     try:
@@ -49,7 +49,7 @@ def read_workbook(
                 openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=computed)
                 for computed in ([True, False] if uncomputed else [True])
             ]
-            return Grid(
+            return RawTable(
                 cells_from_rows(_rows(books, _sheet(books, sheet, source, score), source), source)
             )
     except InputError:
@@ -61,7 +61,7 @@ def read_workbook(
 def _sheet(books: list[Any], named: str, source: str, score: HeaderScore) -> str:
     if named:
         if named not in books[0].sheetnames:
-            raise InputError(f"{source}: the sheets are {listing(books[0].sheetnames, most=12)}.")
+            raise InputError(f"{source}: the sheets are {listing(books[0].sheetnames, limit=12)}.")
         return named
     titles = [sheet.title for sheet in books[0].worksheets if sheet.sheet_state == "visible"]
     scores = {title: best_header(_rows(books, title, source), score) for title in titles}

@@ -13,14 +13,13 @@ from tonebench.corpora import deepdialogue as native
 from tonebench.corpora import published
 from tonebench.corpora.catalogue import catalogue, entry_named
 from tonebench.corpora.corpus import Corpus, make_corpus
-from tonebench.corpora.download import RAW, download_lists
+from tonebench.corpora.download import RAW, download_lists, fetch_files
 from tonebench.corpora.files import audio_files, find_table
-from tonebench.corpora.folds import deal
-from tonebench.corpora.hub import fetch_files
+from tonebench.corpora.folds import assign_folds
 from tonebench.corpora.locate import CorpusSource, load_corpus, own_table_in
-from tonebench.corpora.own_table import Reading
-from tonebench.corpora.places import find_named, searched
-from tonebench.corpora.sampling import balanced
+from tonebench.corpora.own_table import LoadOptions
+from tonebench.corpora.places import find_named, searched_folders
+from tonebench.corpora.sampling import balanced_sample
 from tonebench.corpora.splits import ROLES, check_seed
 from tonebench.errors import InputError
 from tonebench.labels import class_names
@@ -31,7 +30,7 @@ from tonebench.wording import count, listing, suggestion
 OFFICIAL, COLUMN = "official", "column"
 SIDES = ("train", "valid", "test")
 
-_PARTS, _FEWEST_SPEAKERS = 10, 5
+_PARTS, _MIN_SPEAKERS = 10, 5
 _MEGABYTES_A_TURN = 0.35  # 480 hours in about 243,000 turns, as 16-bit samples at 24 kHz
 
 
@@ -70,7 +69,7 @@ def choose(
         raise InputError(f"per_class must be at least {len(SIDES)}, not {per_class}.")
     if (folder := _native_folder(corpus)) is not None:
         return _from_native(folder, per_class, split, seed, download)
-    whole = load_corpus(corpus, Reading(download=download))
+    whole = load_corpus(corpus, LoadOptions(download=download))
     whole.require_one_label()
     if split is not None and split != COLUMN:
         raise InputError(
@@ -118,7 +117,8 @@ def _from_native(
         clips, description, findings = lists, "the turns of the three lists", list[Finding]()
     elif pool.empty:
         raise InputError(
-            f"DeepDialogue is not in {searched()}. Set download to fetch the segments that are "
+            f"DeepDialogue is not in {searched_folders()}. Set download to fetch the "
+            "segments that are "
             f"needed from {catalogue()[native.NAME].source}."
         )
     else:
@@ -161,10 +161,10 @@ def _lists_folder(folder: Path, split: str | os.PathLike[str], download: bool) -
 def _sampled(
     name: str, whole: pd.DataFrame, per_class: int, seed: int
 ) -> tuple[pd.DataFrame, str, list[Finding]]:
-    clips = balanced(whole, per_class, seed).sort_values("id")
+    clips = balanced_sample(whole, per_class, seed).sort_values("id")
     # A synthetic corpus may have two voices, and then only its dialogues can be held out.
     units = [unit for unit in ("speaker", "dialogue", "id") if unit in clips]
-    if units[:2] == ["speaker", "dialogue"] and clips["speaker"].nunique() < _FEWEST_SPEAKERS:
+    if units[:2] == ["speaker", "dialogue"] and clips["speaker"].nunique() < _MIN_SPEAKERS:
         del units[0]
     groups, unit = pd.factorize(clips[units[0]], sort=True)[0], units[0].replace("id", "clip")
     if (parts := min(_PARTS, groups.max() + 1)) < len(SIDES):
@@ -172,7 +172,7 @@ def _sampled(
             f"{name} has {count(parts, unit)}, and training, validation and test each need their "
             "own. Add a dialogue column, or give the table a split column and set split to column."
         )
-    part, tested = deal(groups, clips["label"].to_numpy(), parts, seed), round(parts / 5)
+    part, tested = assign_folds(groups, clips["label"].to_numpy(), parts, seed), round(parts / 5)
     clips = clips.assign(
         split=np.select([part < tested, part == tested], ["test", "valid"], "train")
     )
@@ -183,7 +183,7 @@ def _sampled(
 def _shortfall(name: str, clips: pd.DataFrame, per_class: int) -> Iterator[Finding]:
     counts = clips["label"].value_counts().sort_index()
     if len(short := counts[counts < per_class]):
-        found = listing((f"{label} ({number:,})" for label, number in short.items()), most=12)
+        found = listing((f"{label} ({number:,})" for label, number in short.items()), limit=12)
         message = f"There are fewer than the {per_class:,} clips asked for of {found}."
         yield Finding("shortfall", "warning", name, message)
 
@@ -209,7 +209,7 @@ def fetch_segments(subset: Subset, download: bool, skip: bool) -> None:
     elif len(absent) > (len(clips) - 1 if skip else 0):
         raise InputError(
             f"{len(absent):,} of the {count(len(clips), 'segment')} are not in {subset.folder} "
-            f"({listing(absent, most=2)}). Set download to fetch them. The lists give: "
+            f"({listing(absent, limit=2)}). Set download to fetch them. The lists give: "
             + "; ".join(repr(subset).splitlines()[1:])
             + "."
         )

@@ -52,7 +52,7 @@ def save_best(trained: Trained, out: str | os.PathLike[str] | None) -> None:
     """Into a folder that can be named wherever a system can. Without `out`, it does nothing."""
     if out is not None:
         study, seed = trained.study, trained.seed
-        stored = trained.best.system.stored(study.train, seed, study.validation)
+        stored = trained.best.system.saved_files(study.train, seed, study.validation)
         saved.save(out, stored, study.heard, seed)
 
 

@@ -8,20 +8,20 @@ import pandas as pd
 
 from tonebench.about import DEMO
 from tonebench.answers.spoken import read_spoken as read_replies
-from tonebench.corpora.copies import samples_of
+from tonebench.corpora.corpus import samples_of
 from tonebench.corpora.references import References, read_references
 from tonebench.media.audio import SAMPLE_RATE, to_mp3
 from tonebench.protocols.emova.control import emotion_control, open_recogniser, pitch_control
 from tonebench.protocols.emova.hearing import compare_texts
+from tonebench.protocols.emova.judge import open_judges
 from tonebench.protocols.emova.judging import judge_replies
 from tonebench.protocols.emova.live import run_live
 from tonebench.protocols.emova.trust import check_judges, near_duplicates
 from tonebench.protocols.exchanges import Exchanges, check, clips_of
 from tonebench.protocols.part import Part, record_of
 from tonebench.protocols.transcripts import transcribe
-from tonebench.records import Finding, Record, gravest_first, worst_measures
+from tonebench.records import Finding, Record, by_severity, worst_measures
 from tonebench.systems.assistant import Assistant, open_assistant
-from tonebench.systems.judge import open_judges
 from tonebench.systems.registry import named_systems
 
 __all__ = [
@@ -100,7 +100,7 @@ def record(
         references.name,
         " ".join(_departures(references, whole.provenance)),
     )
-    findings = gravest_first([departure] * bool(departure.message) + whole.findings)
+    findings = by_severity([departure] * bool(departure.message) + whole.findings)
     if whole.aggregates_only:
         return replace(whole, findings=findings, measures=pd.DataFrame())
     sounds = dict(_sounds(exchanges, whole.measures)) if parameters.get("listen") else {}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tonebench.corpora.copies import samples_of
+from tonebench.corpora.corpus import samples_of
 from tonebench.metrics.scoring import overall, tabulate
 from tonebench.protocols.emova.hearing import EMOTIONS, PITCHES, styles
 from tonebench.protocols.exchanges import Exchanges, clips_of

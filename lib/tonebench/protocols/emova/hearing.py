@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tonebench.labels import label_key
-from tonebench.metrics.transcripts import errors, is_chinese
-from tonebench.models.normaliser import for_english
+from tonebench.metrics.transcripts import count_errors, is_chinese
+from tonebench.models.normaliser import normalise_english
 from tonebench.protocols.emova.measuring import scored
 from tonebench.protocols.exchanges import Exchanges, said
 from tonebench.protocols.measures import measure
@@ -72,7 +72,7 @@ def _error_rates(
 ) -> Iterator[pd.DataFrame]:
     """Weighted by length, so that the mean is all edits over all words."""
     edits, length = np.array(
-        [errors(*pair, for_english) for pair in zip(true, heard, strict=True)]
+        [count_errors(*pair, normalise_english) for pair in zip(true, heard, strict=True)]
     ).T
     chinese = true.map(is_chinese).to_numpy(bool)
     for unit, chosen in (("wer", ~chinese & (length > 0)), ("cer", chinese & (length > 0))):

@@ -12,18 +12,18 @@ from tonebench.corpora.references import References
 from tonebench.errors import InputError
 from tonebench.keys import JUDGE
 from tonebench.metrics import means
-from tonebench.metrics.transcripts import plain
+from tonebench.metrics.transcripts import normalise
+from tonebench.protocols.emova.judge import Case, Judge
 from tonebench.protocols.emova.judging import answer_case, gradable, plans
 from tonebench.protocols.exchanges import Exchanges
 from tonebench.protocols.part import Part, joined
 from tonebench.records import Finding, score_table
-from tonebench.systems.judge import Case, Judge
 from tonebench.wording import count, listing
 
 CONTROLS, COMPARED, MAX_REPEATS = 30, 200, 10
-LEAST_USABLE, LEAST_FOR_REFERENCE, MOST_FOR_OTHER = 0.9, 8, 3
+MIN_USABLE, MIN_FOR_REFERENCE, MAX_FOR_OTHER = 0.9, 8, 3
 
-_LEAST_SIMILARITY = 90
+_MIN_SIMILARITY = 90
 
 
 def _scores(judge: Judge, cases: Sequence[Case]) -> np.ndarray:
@@ -172,11 +172,11 @@ def _doubts(
     judge: Judge, values: dict[str, float], exchanges: Exchanges, is_first: bool
 ) -> Iterator[Finding]:
     faults = []
-    if values["usable_verdicts"] < LEAST_USABLE:
+    if values["usable_verdicts"] < MIN_USABLE:
         faults.append(f"only {values['usable_verdicts']:.0%} of its verdicts can be used")
-    if values.get("control_reference", 10) < LEAST_FOR_REFERENCE:
+    if values.get("control_reference", 10) < MIN_FOR_REFERENCE:
         faults.append(f"it gives the reference itself {values['control_reference']:.1f}")
-    if values.get("control_other", 0) > MOST_FOR_OTHER:
+    if values.get("control_other", 0) > MAX_FOR_OTHER:
         faults.append(f"it gives another item's answer {values['control_other']:.1f}")
     if faults:
         message = (
@@ -192,14 +192,14 @@ def near_duplicates(references: References, training: References | None) -> Part
     """Test questions that are nearly the same as a training question."""
     if training is None:
         return Part()
-    known = sorted(set(map(plain, training.rows["question"])) - {""})
+    known = sorted(set(map(normalise, training.rows["question"])) - {""})
     items = references.rows[references.rows["question"] != ""]
     if not known or items.empty:
         raise InputError(f"Both {references.name} and {training.name} need a question column.")
     seen = items["question"].map(
         lambda text: bool(
             process.extractOne(
-                plain(text), known, scorer=fuzz.ratio, score_cutoff=_LEAST_SIMILARITY
+                normalise(text), known, scorer=fuzz.ratio, score_cutoff=_MIN_SIMILARITY
             )
         )
     )
@@ -208,7 +208,7 @@ def near_duplicates(references: References, training: References | None) -> Part
         message = (
             f"{len(ids):,} of {count(len(items), 'test question')} nearly repeat one in "
             f"{training.name}: "
-            f"{listing(ids, most=4)}."
+            f"{listing(ids, limit=4)}."
         )
         findings.append(Finding("near_duplicates", "warning", references.name, message, tuple(ids)))
     facts = {"name": training.name, "questions": len(known), "near_duplicates": len(ids)}

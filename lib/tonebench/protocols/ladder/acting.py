@@ -24,7 +24,7 @@ from tonebench.tables import positions
 
 KEPT_PERCENT = range(100, 0, -10)
 
-_LEAST_PROBABILITY = 1e-12
+_MIN_PROBABILITY = 1e-12
 
 # Each fold's name, its out-of-fold predictions for training speakers, and those for its test clips.
 Folds = list[tuple[str, pd.DataFrame, pd.DataFrame]]
@@ -102,7 +102,7 @@ def _temperature(folds: Folds, base: Base) -> Part:
 
     def logits(rows: pd.DataFrame) -> np.ndarray:
         values = rows.reindex(columns=columns).fillna(0).to_numpy(float)
-        return np.log(np.maximum(values, _LEAST_PROBABILITY))
+        return np.log(np.maximum(values, _MIN_PROBABILITY))
 
     for _, train, test in folds:
         # No temperature can help on a class that the system does not have.

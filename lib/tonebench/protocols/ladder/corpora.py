@@ -7,7 +7,7 @@ from tonebench.corpora import alignment
 from tonebench.corpora.alignment import Aligned
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.catalogue import name_key
-from tonebench.corpora.own_table import Reading
+from tonebench.corpora.own_table import LoadOptions
 from tonebench.keys import DOMAIN_CLASSES, SHARED_CLASSES
 from tonebench.protocols.ladder.speakers import Base
 from tonebench.protocols.part import Part
@@ -25,8 +25,8 @@ def align(
 ) -> tuple[Aligned | None, Aligned | None]:
     """Audit the domain and the transfer corpora, each on the classes shared with `checked`."""
     taken = {name_key(checked.corpus.name)}
-    loaded = [load_others(domain, "domain", taken, Reading(download=download), most=1)]
-    loaded.append(load_others(transfer, "transfer", taken, Reading(download=download)))
+    loaded = [load_others(domain, "domain", taken, LoadOptions(download=download), most=1)]
+    loaded.append(load_others(transfer, "transfer", taken, LoadOptions(download=download)))
     deployment, others = (
         alignment.align(checked, corpora, seed, skip_unreadable) if corpora else None
         for corpora in loaded

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora.audit import Audit
-from tonebench.corpora.facts import MAX_SLICE_VALUES, SLICED, slices_of
+from tonebench.corpora.corpus import MAX_SLICE_VALUES, SLICED, slices_of
 from tonebench.errors import InputError
 from tonebench.metrics.comparison import compare_apart
 from tonebench.metrics.outcomes import Outcomes
@@ -18,11 +18,11 @@ from tonebench.tables import name_key
 from tonebench.tables.text import to_numbers
 from tonebench.wording import listing, suggestion
 
-FEWEST_CLIPS, FEWEST_GROUPS = 50, 5  # with fewer of either, a group is marked as small
+MIN_CLIPS, MIN_GROUPS = 50, 5  # with fewer of either, a group is marked as small
 
 _USUAL = ("duration", *SLICED, "accent", "age")
 _NAMES_NOT_AMOUNTS = ("id", "label", "speaker", "dialogue", "sentence", "source", "split")
-_MOST_UNBINNED = 8
+_MAX_UNBINNED = 8
 
 
 def group(checked: Audit, columns: str | Sequence[str] = ()) -> pd.DataFrame:
@@ -36,7 +36,7 @@ def group(checked: Audit, columns: str | Sequence[str] = ()) -> pd.DataFrame:
             known = list(checked.corpus.clips.columns)
             raise InputError(
                 f"{checked.corpus.name} has no column {name!r} to slice by."
-                f"{suggestion(name, known)} Its columns are: {listing(known, most=30)}."
+                f"{suggestion(name, known)} Its columns are: {listing(known, limit=30)}."
             )
         if column not in attributes.values():
             attributes[column] = column
@@ -58,7 +58,7 @@ def _in_thirds(column: pd.Series, name: str) -> pd.Series:
     if name in _NAMES_NOT_AMOUNTS or other.any():
         return text
     amounts = pd.Series(numbers, column.index).replace([np.inf, -np.inf], np.nan)
-    if amounts.nunique() <= _MOST_UNBINNED:
+    if amounts.nunique() <= _MAX_UNBINNED:
         return amounts.map("{:.12g}".format).where(amounts.notna()) if name in _USUAL else text
     thirds = amounts.groupby(np.searchsorted(amounts.quantile([1 / 3, 2 / 3]), amounts))
     least, most = (thirds.transform(end).where(amounts.notna()) for end in ("min", "max"))
@@ -76,7 +76,7 @@ def slices(base: Base, groups: pd.DataFrame) -> Part:
     )
     scores = scores[scores["slice"] != "all"]
     sizes = scores[scores["metric"] == "accuracy"].drop_duplicates("slice")
-    small = (sizes["n"] < FEWEST_CLIPS) | (sizes["groups"] < FEWEST_GROUPS)
+    small = (sizes["n"] < MIN_CLIPS) | (sizes["groups"] < MIN_GROUPS)
     table = sizes[["slice", "n", "groups"]].assign(small=small)
     gaps = (row for system in base.systems for row in _gaps(base, system.name, groups))
     return Part(scores, comparison_table(gaps), tables={"slices": table})

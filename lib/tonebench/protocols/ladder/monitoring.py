@@ -22,8 +22,8 @@ MAX_PERIODS = 400
 
 # Each with pandas' code for it, and the longest log, in days, for which it is the default.
 _PERIODS = {"day": ("D", 20), "week": ("W", 370), "month": ("M", 3000), "quarter": ("Q", np.inf)}
-_MOST_BASELINE = 4
-_MOST_CLASSES = 20
+_MAX_BASELINE = 4
+_MAX_CLASSES = 20
 _NO_ANSWER, _RARE = "(no answer)", "(rare classes)"
 
 
@@ -85,9 +85,9 @@ def monitor(history: History | None) -> Part:
 
 def _system(rows: pd.DataFrame, history: History) -> Part:
     numbers, names = pd.factorize(rows["period"], sort=True)
-    baseline = history.baseline or int(np.clip(len(names) // 4, 1, _MOST_BASELINE))
+    baseline = history.baseline or int(np.clip(len(names) // 4, 1, _MAX_BASELINE))
     said = rows["prediction"].fillna(_NO_ANSWER)
-    said = said.where(said.isin(said.value_counts().index[:_MOST_CLASSES]), _RARE)
+    said = said.where(said.isin(said.value_counts().index[:_MAX_CLASSES]), _RARE)
     shares = pd.crosstab(numbers, said.to_numpy(), normalize="index")
     usual = said[numbers < baseline].value_counts(normalize=True)
     drift = shares.sub(usual, axis="columns").fillna(shares).abs().sum(axis="columns") / 2
@@ -107,7 +107,7 @@ def _system(rows: pd.DataFrame, history: History) -> Part:
         whose = f" of {fields['system']}" * (fields["system"] != history.log.name)
         message = (
             f"The predictions{whose} differ from their baseline in {len(flagged)} of {tested}: "
-            f"{listing(flagged, most=4)}."
+            f"{listing(flagged, limit=4)}."
         )
         findings.append(Finding("drift", "warning", history.log.name, message))
     return Part(score_table(scores), tables={"periods": table}, findings=findings)

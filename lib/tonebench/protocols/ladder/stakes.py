@@ -40,7 +40,7 @@ def read_costs(costs: Any, corpus: Corpus) -> dict[str, Stakes]:
         if (label := classes.get(label_key(name))) is None or label in stakes:
             raise InputError(
                 f"The costs name {name!r}{' twice' if label else ''}, and the classes of "
-                f"{corpus.name} are {listing(sorted(classes.values()), most=20)}."
+                f"{corpus.name} are {listing(sorted(classes.values()), limit=20)}."
             )
         share = corpus.class_counts[label] / corpus.class_counts.total()
         stakes[label] = Stakes(

@@ -18,7 +18,7 @@ from tonebench.protocols.multidialog.sync import sync
 from tonebench.protocols.multidialog.turns import check, modality, open_functions, read_references
 from tonebench.protocols.multidialog.voice import voice
 from tonebench.protocols.part import Part, record_of
-from tonebench.records import Finding, Record, gravest_first
+from tonebench.records import Finding, Record, by_severity
 from tonebench.systems.live import LiveFunction
 
 __all__ = [
@@ -91,7 +91,7 @@ def record(
         )
         findings.append(Finding("mixed_modalities", "warning", references.name, message))
     measures = pd.DataFrame() if whole.aggregates_only else whole.measures
-    return replace(whole, findings=gravest_first(findings + whole.findings), measures=measures)
+    return replace(whole, findings=by_severity(findings + whole.findings), measures=measures)
 
 
 def _departures(

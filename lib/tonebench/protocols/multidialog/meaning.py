@@ -12,7 +12,7 @@ import pandas as pd
 from tonebench.errors import InputError
 from tonebench.keys import OTHER_TURN, REFERENCE
 from tonebench.metrics import language, means
-from tonebench.metrics.transcripts import mended
+from tonebench.metrics.transcripts import fix_punctuation
 from tonebench.protocols import transcripts
 from tonebench.protocols.exchanges import Exchanges, said
 from tonebench.protocols.measures import measure
@@ -57,7 +57,7 @@ def _texts(turns: Exchanges, seed: int) -> _Texts:
         elif name == REFERENCE:
             own = rows["text"][rows["text"] != ""]
         if own is not None:
-            texts[name] = own.dropna().map(mended).astype("str")
+            texts[name] = own.dropna().map(fix_punctuation).astype("str")
     other = partners(turns.references.rows.loc[texts[REFERENCE].index], seed)
     texts[OTHER_TURN] = texts[REFERENCE][other].set_axis(other.index).sort_index()
     return {name: own for name, own in texts.items() if len(own)}
@@ -86,7 +86,7 @@ def meaning(turns: Exchanges, language_model: str, *, seed: int = 0) -> Part:
 
 def _overlap(turns: Exchanges, texts: _Texts) -> Part:
     true = turns.replies[REFERENCE]
-    wanted = true["text"].where(true["text"] != "", true.get("transcript", "")).map(mended)
+    wanted = true["text"].where(true["text"] != "", true.get("transcript", "")).map(fix_punctuation)
     if (wanted := wanted[wanted != ""]).empty:
         return not_measured(OVERLAP, "The references have no words.")
     # The reference is a ceiling only where its speech was transcribed and its text was given.
@@ -119,7 +119,7 @@ def _bleu(turns: Exchanges, sides: _Texts, wanted: pd.Series) -> Part:
     for metric, order in (("bleu", 4), ("bleu_1", 1)):
         bleu = partial(language.bleu, order=order)
         steady = {
-            name for name, own in counts.items() if own[order - 1].sum() >= language.LEAST_MATCHES
+            name for name, own in counts.items() if own[order - 1].sum() >= language.MIN_MATCHES
         }
         for name, own in counts.items():
             figure = means.of_sums(bleu, own.to_numpy(), groups[own.index])
@@ -139,9 +139,9 @@ def _bleu(turns: Exchanges, sides: _Texts, wanted: pd.Series) -> Part:
 def _perplexity(turns: Exchanges, texts: _Texts, model: str) -> Part:
     if model == OFF:
         return not_measured(PERPLEXITY, "language_model is off.")
-    from tonebench.models.perplexity import Reader
+    from tonebench.models.perplexity import PerplexityModel
 
-    reader, tables = Reader(model), []
+    reader, tables = PerplexityModel(model), []
     # Another turn's reply is a reference too, and would only repeat that figure.
     sides = {name: own for name, own in texts.items() if name != OTHER_TURN}
     if not sides:

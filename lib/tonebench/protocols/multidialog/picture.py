@@ -19,13 +19,13 @@ from tonebench.protocols.part import Part, joined
 from tonebench.records import Finding, comparison_table, score_table
 
 if TYPE_CHECKING:
-    from tonebench.models.image import Backbone
+    from tonebench.models.image import ImageEncoder
 
 KERNEL_FRAMES = 4000  # a side; its cost grows with their square
 ENOUGH_FRAMES = 10_000
 
 _STANDARD, _OTHER = ("fid", "kid"), ("frechet_distance", "kernel_distance")
-_LEAST_GROUPS = 4  # for an interval: a pair of groups must remain, and vary, without any one
+_MIN_GROUPS = 4  # for an interval: a pair of groups must remain, and vary, without any one
 
 
 @dataclass(frozen=True)
@@ -58,15 +58,15 @@ def picture(
         return not_measured(_STANDARD, "image_model is off.")
 
     def step() -> Part:
-        from tonebench.models.image import Backbone
+        from tonebench.models.image import ImageEncoder
 
-        return _compared(turns, videos, Backbone(image_model, frames_per_second), seed)
+        return _compared(turns, videos, ImageEncoder(image_model, frames_per_second), seed)
 
     return attempted(turns, _STANDARD, "the picture", step)
 
 
 def _gathered(
-    name: str, rows: pd.DataFrame, groups: pd.Series, backbone: "Backbone", seed: int
+    name: str, rows: pd.DataFrame, groups: pd.Series, backbone: "ImageEncoder", seed: int
 ) -> _Frames:
     """The sample keeps the frames with the lowest random draws, so it never outgrows its size."""
     chance, gaussians = np.random.RandomState(seed), list[Gaussian]()
@@ -89,7 +89,7 @@ def _lowest(parts: list[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
 
 
 def _compared(
-    turns: Exchanges, videos: dict[str, pd.DataFrame], backbone: "Backbone", seed: int
+    turns: Exchanges, videos: dict[str, pd.DataFrame], backbone: "ImageEncoder", seed: int
 ) -> Part:
     frechet, kernel = metrics = _STANDARD if backbone.is_standard else _OTHER
     names = turns.references.rows["group"][pd.concat(videos.values()).index.unique()]
@@ -112,7 +112,7 @@ def _compared(
         sides = (own.sample, own.sample_groups, real.sample, real.sample_groups)
         estimate, replicates = kernel_distance(*sides, groups.nunique())
         figure = dict(zip(("value", "low", "high"), uncertainty.t_interval(estimate), strict=True))
-        if min(held.nunique(), names[videos[REFERENCE].index].nunique()) >= _LEAST_GROUPS:
+        if min(held.nunique(), names[videos[REFERENCE].index].nunique()) >= _MIN_GROUPS:
             kernels[name] = estimate.value, replicates
         else:
             figure = {"value": estimate.value}

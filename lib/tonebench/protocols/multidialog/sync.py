@@ -15,7 +15,7 @@ from tonebench.corpora.inspection import SILENCE_DBFS, each_file
 from tonebench.keys import OTHER_SOUND, REFERENCE
 from tonebench.media import faces, video
 from tonebench.media.audio import DECODER, SAMPLE_RATE, Audio, AudioError, read_audio
-from tonebench.metrics.sync import LEAST_SECONDS, lip_sync_errors, offset
+from tonebench.metrics.sync import MIN_SECONDS, lip_sync_errors, offset
 from tonebench.protocols.exchanges import Exchanges
 from tonebench.protocols.measures import measure
 from tonebench.protocols.multidialog.scoring import (
@@ -62,8 +62,8 @@ def _shot(row: Any) -> _Shot:
         raise _Unscored("unreadable sound") from error
     if np.std(samples) < 10 ** (SILENCE_DBFS / 20):
         raise _Unscored("no sound")
-    if min(row.seconds, len(samples) / SAMPLE_RATE) < LEAST_SECONDS:
-        raise _Unscored(f"under {LEAST_SECONDS:g} s")
+    if min(row.seconds, len(samples) / SAMPLE_RATE) < MIN_SECONDS:
+        raise _Unscored(f"under {MIN_SECONDS:g} s")
     path = Path(row.video)
     if not len(
         track := _remembered("faces", _RECIPE, row.video_hash, partial(faces.face_track, path))

@@ -13,13 +13,13 @@ import pandas as pd
 from tonebench.cache import hash_file
 from tonebench.corpora import multidialog, references
 from tonebench.corpora.catalogue import catalogue, name_key
-from tonebench.corpora.places import find_named, searched
+from tonebench.corpora.places import find_named, searched_folders
 from tonebench.corpora.references import References
 from tonebench.errors import InputError
 from tonebench.keys import REFERENCE
 from tonebench.protocols import exchanges
 from tonebench.protocols.exchanges import Exchanges
-from tonebench.records import address_of
+from tonebench.records import function_name
 from tonebench.systems.function import import_function
 from tonebench.systems.live import Call, LiveFunction
 from tonebench.systems.registry import named_systems
@@ -44,7 +44,7 @@ def read_references(
         source = find_named(source) or Path(source)
         if not source.is_dir():
             where = catalogue()[multidialog.NAME].source
-            raise InputError(f"MultiDialog is not in {searched()}. It is at {where}")
+            raise InputError(f"MultiDialog is not in {searched_folders()}. It is at {where}")
     path = references.as_source(source)
     if isinstance(path, Path) and os.path.isdir(path) and multidialog.metadata_in(path):  # noqa: PTH112 - never raises
         found = multidialog.read_turns(path, split)
@@ -71,7 +71,7 @@ def open_functions(systems: Any) -> list[LiveFunction]:
     opened = []
     for name, source in named_systems(systems or []):
         if callable(source):
-            name = name or f"python:{address_of(source)}"
+            name = name or f"python:{function_name(source)}"
         elif (asked := parse_specification(str(source))).kind == "python" and not asked.options:
             name, source = name or asked.name, import_function(asked.model)
         else:

@@ -20,9 +20,9 @@ from tonebench.records import Finding, score_table
 from tonebench.wording import count
 
 METRIC, SEPARATION = "speaker_similarity", "speaker_auc"
-LEAST_SECONDS = 0.35  # an x-vector's layers need 16 frames
+MIN_SECONDS = 0.35  # an x-vector's layers need 16 frames
 
-_LEAST_AUC = 0.6
+_MIN_AUC = 0.6
 
 
 def voice(turns: Exchanges, speaker_model: str, *, seed: int = 0) -> Part:
@@ -39,16 +39,16 @@ def voice(turns: Exchanges, speaker_model: str, *, seed: int = 0) -> Part:
 
 def _usable(rows: pd.DataFrame) -> pd.DataFrame:
     clips = clips_of(rows)
-    return clips[~clips["silent"].astype(bool) & (clips["duration"] >= LEAST_SECONDS)]
+    return clips[~clips["silent"].astype(bool) & (clips["duration"] >= MIN_SECONDS)]
 
 
 def _compared(turns: Exchanges, model: str, seed: int) -> Part:
-    from tonebench.models.speaker import Voices
+    from tonebench.models.speaker import SpeakerEncoder
 
-    voices, items = Voices(model), turns.references.rows
+    voices, items = SpeakerEncoder(model), turns.references.rows
     clips = {name: _usable(rows) for name, rows in turns.replies.items() if "audio" in rows}
     vectors = {
-        name: pd.DataFrame(voices.of(own), own.index) for name, own in clips.items() if len(own)
+        name: pd.DataFrame(voices.embed(own), own.index) for name, own in clips.items() if len(own)
     }
     if voices.layer is not None:  # what all speech shares would put every cosine near 1
         centre, spread = vectors[REFERENCE].mean(), vectors[REFERENCE].std().replace(0, 1)
@@ -68,7 +68,7 @@ def _compared(turns: Exchanges, model: str, seed: int) -> Part:
             unscored.append(f"{count(left, 'reply', 'replies')} of {name}")
     message = (
         f"The voice is not scored for {', '.join(unscored)}: the reply or its reference is "
-        f"missing, silent or under {LEAST_SECONDS} s."
+        f"missing, silent or under {MIN_SECONDS} s."
     )
     findings = [Finding("unscored", "warning", turns.references.name, message)] * bool(unscored)
     facts = Part(findings=findings, provenance={"speaker_model": voices.provenance()})
@@ -91,4 +91,4 @@ def _separation(turns: Exchanges, tables: dict[str, pd.DataFrame]) -> Part:
     message = f"The speaker model hardly tells these speakers apart: its AUC is {auc:.2f}."
     findings = [Finding("poor_speaker_model", "warning", turns.references.name, message)]
     scores = score_table([turns.fields(REFERENCE) | figure])
-    return Part(scores, findings=findings * bool(auc < _LEAST_AUC))
+    return Part(scores, findings=findings * bool(auc < _MIN_AUC))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import Corpus
-from tonebench.corpora.sampling import stratified
+from tonebench.corpora.sampling import stratified_sample
 from tonebench.errors import InputError
 from tonebench.protocols.holdout import audit
 from tonebench.protocols.part import Part, record_of
@@ -30,7 +30,7 @@ def sampled(corpus: Corpus, clips: int | None, seed: int = 0) -> Corpus:
         return corpus
     message = f"This is a sample of {limit:,} of {len(corpus.clips):,} clips."
     findings = (*corpus.findings, Finding("not_comparable", "warning", corpus.name, message))
-    kept = stratified(corpus.clips, limit, seed).reset_index(drop=True)
+    kept = stratified_sample(corpus.clips, limit, seed).reset_index(drop=True)
     return replace(corpus, clips=kept, findings=findings)
 
 

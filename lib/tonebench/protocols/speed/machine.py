@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from tonebench.engine.hardware import Hardware, choose_hardware
 from tonebench.models.encoder import Encoder
 from tonebench.models.graph import Graph
+from tonebench.models.hardware import Hardware, choose_hardware
 
 _ROWS, _WIDTH, _REPEATS = 1024, 1536, 4
-_LEAST_TRIES, _LEAST_SECONDS = 3, 1.0  # a brief trial may fall wholly in a slow spell
+_MIN_TRIES, _MIN_SECONDS = 3, 1.0  # a brief trial may fall wholly in a slow spell
 _EXTENSIONS = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_tile", "asimddp")
 
 
@@ -41,7 +41,7 @@ def _best_rate(hardware: Hardware, multiply: Callable[[], Any]) -> float:
 
     tasks, seconds = range(torch.get_num_threads()), list[float]()
     with hardware.workers(one_a_core=True) as threads:
-        while len(seconds) < _LEAST_TRIES or sum(seconds) < _LEAST_SECONDS:
+        while len(seconds) < _MIN_TRIES or sum(seconds) < _MIN_SECONDS:
             start = time.perf_counter()
             list(threads.map(repeated, tasks))
             seconds.append(time.perf_counter() - start)

@@ -11,17 +11,16 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora.audit import Audit
-from tonebench.corpora.copies import samples_of
-from tonebench.corpora.corpus import grouped_by, groups_of
+from tonebench.corpora.corpus import grouped_by, groups_of, samples_of
 from tonebench.corpora.inspection import inspect_clips
-from tonebench.corpora.sampling import stratified
+from tonebench.corpora.sampling import stratified_sample
 from tonebench.errors import InputError
 from tonebench.keys import OURS, STOCK, STOCK_FEATURES
-from tonebench.media.trimming import trimmed
+from tonebench.media.speech import trim_silence
 from tonebench.metrics import means
 from tonebench.metrics.scoring import overall, tabulate
-from tonebench.metrics.transcripts import errors
-from tonebench.models.normaliser import for_english
+from tonebench.metrics.transcripts import count_errors
+from tonebench.models.normaliser import normalise_english
 from tonebench.models.transcriber import Transcriber, language_of
 from tonebench.protocols import holdout
 from tonebench.protocols.part import Part
@@ -71,8 +70,8 @@ def features(model: str, checked: Audit, facts: Part, *, seed: int = 0) -> Part:
     [probe], clips = holdout.open_systems(f"probe:{model}"), checked.clips
     assert isinstance(probe, Probe)
     probe.extractor([samples_of(next(clips.itertuples()))])
-    theirs, ours, times = _race(stock.encoder(model), probe.features.of, clips)
-    lengths = [len(trimmed(samples_of(clip))) for clip in clips.itertuples()]
+    theirs, ours, times = _race(stock.encoder(model), probe.features.matrix, clips)
+    lengths = [len(trim_silence(samples_of(clip))) for clip in clips.itertuples()]
     precision, title = str(probe.extractor.recipe["precision"]), probe.name.removeprefix("probe:")
     rates = facts.provenance["machine"]["operations_a_second"]
     times["limit"] = machine.least_seconds(model, lengths, precision, rates)
@@ -133,7 +132,7 @@ def transcription(model: str, checked: Audit, limit: int, *, seed: int = 0) -> P
     clips = clips[clips["text"].fillna("").ne("") & (clips["duration"] <= 30)]
     if not limit or clips.empty:
         return Part()
-    clips, transcriber = stratified(clips, limit, seed), Transcriber(model)
+    clips, transcriber = stratified_sample(clips, limit, seed), Transcriber(model)
     with _empty_cache():
         transcriber.transcripts(clips[:1])
     languages = set(map(language_of, clips.itertuples()))
@@ -149,7 +148,9 @@ def transcription(model: str, checked: Audit, limit: int, *, seed: int = 0) -> P
     rates, groups = {}, groups_of(clips)
     for name, heard in ((OURS, ours), (STOCK, theirs)):
         pairs = zip(clips["text"], heard, strict=True)
-        counts = pd.DataFrame([errors(*pair, for_english) for pair in pairs], clips.index)
+        counts = pd.DataFrame(
+            [count_errors(*pair, normalise_english) for pair in pairs], clips.index
+        )
         rates[name] = counts[0] / (words := counts[1].clip(lower=1))
     scores = [
         key | {"system": n} | means.mean(r, groups, (0, np.inf), words) for n, r in rates.items()

@@ -14,10 +14,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tonebench.corpora.copies import span_of
-from tonebench.engine.hardware import choose_hardware
+from tonebench.corpora.corpus import span_of
 from tonebench.media.audio import SAMPLE_RATE, read_audio
 from tonebench.models.checkpoint import open_checkpoint, quiet
+from tonebench.models.hardware import choose_hardware
 from tonebench.progress import Bar
 
 BOOTSTRAP_DRAWS = 1000

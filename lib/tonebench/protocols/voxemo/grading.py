@@ -5,7 +5,7 @@ from itertools import combinations
 
 import pandas as pd
 
-from tonebench.corpora.facts import slices_of
+from tonebench.corpora.corpus import slices_of
 from tonebench.keys import PROMPT
 from tonebench.metrics.comparison import compare_paired
 from tonebench.metrics.outcomes import Figure, Outcomes

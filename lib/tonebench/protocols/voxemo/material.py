@@ -9,10 +9,9 @@ import pandas as pd
 
 from tonebench.corpora import checks
 from tonebench.corpora.audit import Audit, audit_corpus
-from tonebench.corpora.corpus import Corpus, describe, grouped_by, groups_of
-from tonebench.corpora.facts import facts_of
-from tonebench.corpora.own_table import Reading
-from tonebench.corpora.sampling import stratified
+from tonebench.corpora.corpus import Corpus, corpus_provenance, describe, grouped_by, groups_of
+from tonebench.corpora.own_table import LoadOptions
+from tonebench.corpora.sampling import stratified_sample
 from tonebench.corpora.splits import make_split, parse_split
 from tonebench.errors import InputError
 from tonebench.labels import class_number
@@ -54,7 +53,7 @@ class Material:
         spoken = self.clips.get("language", pd.Series(dtype="str"))
         more = {"classes": self.classes, "languages": sorted(set(spoken.dropna()) - {""})}
         split = self.audit.provenance().get("split") if self.audit else None
-        return facts_of(self.corpus, self.clips) | more | {"split": split}
+        return corpus_provenance(self.corpus, self.clips) | more | {"split": split}
 
 
 def load(
@@ -65,7 +64,7 @@ def load(
     download: bool = False,
 ) -> list[Corpus]:
     """Without systems to run, no audio is needed."""
-    reading = Reading(audio=bool(systems), split=split, download=download)
+    reading = LoadOptions(audio=bool(systems), split=split, download=download)
     loaded = load_others(corpora, "corpora", set(), reading, MAX_CORPORA)
     if not loaded:
         raise InputError("Name at least one corpus, such as demo.")
@@ -111,7 +110,7 @@ def _material(
         raise InputError(f"The test clips of {corpus.name} have fewer than two classes.")
     if limit is not None and limit < classes:
         raise InputError(f"A limit of {limit} cannot hold the {classes} classes of {corpus.name}.")
-    sample, findings = tested if limit is None else stratified(tested, limit, seed), []
+    sample, findings = tested if limit is None else stratified_sample(tested, limit, seed), []
     if len(sample) < len(tested):
         message = (
             f"A seeded, stratified sample: {len(sample):,} of {count(len(tested), 'test clip')}."

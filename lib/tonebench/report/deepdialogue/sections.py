@@ -138,7 +138,7 @@ def by_class(targets: list[Target]) -> Panel:
         (n for n in gaps if gaps[n].significant and gaps[n].difference < 0),
         key=lambda n: gaps[n].difference,
     )
-    falls = listing((f"{name} ({signed(gaps[name])} points)" for name in clear), most=3)
+    falls = listing((f"{name} ({signed(gaps[name])} points)" for name in clear), limit=3)
     answer = f"On {first.title}, " + (
         f"recall falls for {falls}." if clear else "no class's fall in recall is significant."
     )

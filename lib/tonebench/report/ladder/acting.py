@@ -52,7 +52,7 @@ def _answer(reading: Reading, stakes: dict[str, Stakes]) -> str:
             )
     if not outcomes:
         return "Alarms: not measured, since no test clip has a class that the costs name."
-    return f"Alarms {listing(outcomes, most=2, separator='; ')}."
+    return f"Alarms {listing(outcomes, limit=2, separator='; ')}."
 
 
 def _range(values: list[Any]) -> Cell:

@@ -25,7 +25,7 @@ class Report(Story):
 
     @property
     def title(self) -> str:
-        return f"VoxEmo's protocol on {listing((r.title for r in self._results), most=4)}"
+        return f"VoxEmo's protocol on {listing((r.title for r in self._results), limit=4)}"
 
     @property
     def verdict(self) -> str:

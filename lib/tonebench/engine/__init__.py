@@ -1,1 +1,0 @@
-"""Running computations: hardware, batching and cached feature extraction."""

@@ -1,0 +1,195 @@
+"""The real client against scripted servers on loopback."""
+
+import base64
+import io
+import json
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import soundfile
+
+import tonebench
+from tests.support import FIXTURES, messages, run_command, run_steps, serving, values
+from tonebench.models import endpoint
+from tonebench.models.chat import Request
+from tonebench.systems import prompted
+
+KEY = "sk-test-0123456789"
+
+
+def completion(content, ending="stop"):
+    return 200, {"choices": [{"message": {"content": content}, "finish_reason": ending}]}
+
+
+def by_pitch(body):
+    sound = base64.b64decode(body["messages"][0]["content"][0]["input_audio"]["data"])
+    samples, rate = soundfile.read(io.BytesIO(sound))
+    hertz = np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
+    return completion(f"FINAL_LABEL: {'angry' if hertz < 200 else 'sad'}")
+
+
+@pytest.fixture
+def server(monkeypatch, fresh_cache):
+    """`script` maps a request's number, from 0, to its answer or to a function that gives it."""
+    state = SimpleNamespace(script={}, usual=by_pitch, bodies=[], times=[], busy=0, busiest=0)
+    lock = threading.Lock()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            with lock:
+                answer = state.script.get(len(state.bodies), state.usual)
+                state.bodies.append(body)
+                state.times.append(time.monotonic())
+                state.key, state.busy = self.headers["Authorization"], state.busy + 1
+                state.busiest = max(state.busiest, state.busy)
+            status, content, *headers = answer(body) if callable(answer) else answer
+            with lock:
+                state.busy -= 1
+            self.send_response(status)
+            for header in [("Content-Type", "application/json"), *headers]:
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(json.dumps(content).encode())
+
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setattr(endpoint, "FIRST_PAUSE_SECONDS", 0.01)
+    with serving(Handler) as url:
+        state.system = f"api:vendor/ears@{url}/v1"
+        yield state
+
+
+def ask(server, clips, options="+at-once=1"):
+    return run_steps("voxemo", corpora=clips, systems=server.system + options, prompts="direct")
+
+
+def test_requests_are_counted_first_bounded_and_never_made_twice(server, clips, capsys):
+    server.usual = lambda body: time.sleep(0.05) or by_pitch(body)
+    result = ask(server, clips, "+at-once=3")
+    assert "api:vendor/ears: 24 requests to make" in capsys.readouterr().err
+    assert (values(result)["accuracy"], server.busiest, server.key) == (1, 3, f"Bearer {KEY}")
+    assert values(tonebench.evaluate(clips, server.system))["accuracy"] == 1
+    assert len(server.bodies) == 24
+
+
+def test_a_new_parser_needs_no_requests(server, clips, monkeypatch):
+    ask(server, clips)
+    monkeypatch.setattr(prompted, "parse_label", lambda *_: "sad")
+    assert (values(ask(server, clips))["accuracy"], len(server.bodies)) == (0.5, 24)
+
+
+def test_429_500_and_a_time_out_are_retried_and_retry_after_is_honoured(server, clips):
+    server.script = {
+        1: (429, {}, ("Retry-After", "1")),
+        3: (500, {}),
+        5: lambda body: time.sleep(2) or by_pitch(body),
+    }
+    assert values(ask(server, clips, "+at-once=1+timeout=1"))["accuracy"] == 1
+    assert len(server.bodies) == 27
+    assert server.times[2] - server.times[1] >= 1
+
+
+def test_failures_are_counted_and_retried_by_the_next_run_and_a_cut_off_label_is_not_read(
+    server, clips
+):
+    server.script = {1: completion(None), 2: (200, {"error": "none"}), 3: (500, {}), 4: (500, {})}
+    server.script[5] = completion("FINAL_LABEL: sad", "length")
+    first = ask(server, clips, "+at-once=1+retries=1")
+    assert first.predictions["status"].value_counts().to_dict() == {
+        "ok": 20,
+        "failed": 3,
+        "unparsed": 1,
+    }
+    assert values(first)["parse_failure"] == pytest.approx(1 / 24)
+    assert "failed 3 requests" in messages(first, "system_failed")
+    assert "in 1 reply" in messages(first, "replies_cut_off")
+    assert values(ask(server, clips))["coverage"] == pytest.approx(23 / 24)
+    assert len(server.bodies) == 25 + 3
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause", "requests"),
+    [
+        ((401, {"error": f"Wrong key {KEY}"}), "key in OPENAI_API_KEY was refused", 1),
+        ((500, {"error": "audio input is not supported"}), "takes no audio", 1),
+        ((400, {"error": "ears is not a multimodal model"}), "takes no audio", 1),
+        ((404, {"error": f"no such model for {KEY}"}), "Check the model's name", 1),
+        ((429, {"error": {"code": "insufficient_quota"}}), "account", 1),
+        ((429, {}, ("Retry-After", "86400")), "pause of 86,400 s", 1),
+        ((400, {"error": "odd"}), "failed 3 requests in a row", 3),
+    ],
+)
+def test_a_hopeless_server_stops_the_run_at_once(server, clips, answer, cause, requests):
+    server.usual = answer
+    with pytest.raises(tonebench.InputError, match=cause) as raised:
+        ask(server, clips, "+at-once=8")
+    assert (len(server.bodies), KEY in str(raised.value)) == (requests, False)
+
+
+def test_clips_that_are_always_refused_do_not_stop_a_rerun(server, clips):
+    server.script, server.usual = {0: by_pitch}, (400, {"error": "filtered"})
+    assert [values(ask(server, clips))["coverage"] for _ in range(2)] == [1 / 24] * 2
+
+
+def test_a_server_that_goes_down_stops_the_run(server, clips):
+    server.script, server.usual = {0: by_pitch}, (503, {})
+    with pytest.raises(tonebench.InputError, match="failed 20 requests in a row"):
+        ask(server, clips, "+at-once=1+retries=0")
+
+
+def test_a_server_that_wants_the_newer_name_for_the_limit_gets_it(server, clips):
+    server.script = {0: (400, {"error": "Use max_completion_tokens instead."})}
+    assert values(ask(server, clips))["accuracy"] == 1
+    assert "max_tokens" not in server.bodies[-1]
+
+
+def test_a_killed_run_resumes_with_no_answered_request_repeated(server, clips, tmp_path):
+    clips.to_csv(table := tmp_path / "clips.csv")
+    program = (
+        f"import tonebench; tonebench.evaluate({str(table)!r}, {server.system + '+at-once=1'!r})"
+    )
+    process = subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.DEVNULL)
+    server.script = {10: lambda _: process.kill() or (500, {})}
+    assert process.wait(120) != 0
+    assert values(ask(server, clips))["accuracy"] == 1
+    answered = [json.dumps(body) for body in [*server.bodies[:10], *server.bodies[11:]]]
+    assert len(answered) == len(set(answered)) == 24
+
+
+def test_the_key_and_the_url_are_in_no_output(server, clips, tmp_path, fresh_cache):
+    clips.to_csv(table := tmp_path / "clips.csv")
+    server.script = {1: completion(f"Your key is {KEY}"), 2: (400, {"error": f"bad for {KEY}"})}
+    given = {"corpora": [str(table)], "systems": [server.system], "prompts": ["direct", "t"]}
+    done = run_command("run", "voxemo", "--params", json.dumps(given), "--out", tmp_path / "run")
+    assert done.returncode == 0, done.stderr
+    files = [path for folder in (tmp_path / "run", fresh_cache) for path in folder.rglob("*")]
+    written = (
+        done.stdout + done.stderr + "".join(p.read_text("latin-1") for p in files if p.is_file())
+    )
+    assert "Your key is (key)" in written
+    assert KEY not in written
+    assert "127.0.0.1" not in written
+
+
+@pytest.mark.parametrize(
+    "url", [f"http://me:{KEY}@127.0.0.1:9/v1", f"http://127.0.0.1:9/v1?key={KEY}"]
+)
+def test_a_key_in_the_url_is_refused_without_repeating_it(clips, url):
+    with pytest.raises(tonebench.InputError, match="no password and no query") as raised:
+        tonebench.evaluate(clips, f"api:ears@{url}")
+    assert KEY not in str(raised.value)
+
+
+def test_a_reply_cached_in_format_1_is_not_paid_for_again(fresh_cache):
+    shutil.copytree(FIXTURES / "replies-format-1", fresh_cache)
+    chat = endpoint.Endpoint("ears", "http://127.0.0.1:9/v1", {"timeout": 1})
+    chat.answer = lambda *_: pytest.fail("it was asked again")
+    [reply] = chat.ask([Request("Which?", 48, "0" * 64)], "ears")
+    assert (reply.text, reply.cut_off) == ("FINAL_LABEL: sad", False)
