@@ -10,8 +10,7 @@ import pytest
 import tonebench
 from tests.support import findings, write_audio
 from tonebench import InputError
-from tonebench.corpora.catalogue import catalogue
-from tonebench.corpora.layouts import layouts
+from tonebench.corpora.catalogue import catalogue, layouts
 from tonebench.corpora.published import has_reader, recognise
 from tonebench.labels import label_key
 
@@ -22,7 +21,8 @@ WITHOUT_SPEAKERS = {"emozionalmente", "m3ed", "meld", "mer2023", "mesd", "msp-po
 
 def test_the_catalogue_is_wide_and_every_layout_has_its_entry():
     entries = catalogue().values()
-    assert (len(entries) >= 35, len(IN_EMOBOX)) == (True, 32)
+    assert len(entries) >= 35
+    assert len(IN_EMOBOX) == 32
     assert len({language for entry in entries for language in entry.languages}) >= 15
     assert set(layouts()) <= set(catalogue())
     assert all(entry.source.startswith("http") and entry.classes for entry in entries)
@@ -53,16 +53,12 @@ def test_real_manifest_rows_load_with_their_labels_and_speakers(entry, tmp_path,
     )
     manifests.chmod(0o755)
     lines = (excerpt / "rows.jsonl").read_text().splitlines()
-    for side, own in {"train": lines[::2], "test": lines[1::2]}.items():
-        (manifests / f"{entry.emobox}_{side}_fold_1.jsonl").write_text("\n".join(own))
+    for role, part in {"train": lines[::2], "test": lines[1::2]}.items():
+        (manifests / f"{entry.emobox}_{role}_fold_1.jsonl").write_text("\n".join(part))
     rows = list(map(json.loads, lines))
     for row in rows:  # under another prefix and extension
-        path = (
-            tmp_path
-            / entry.name
-            / "mine"
-            / Path(*PurePosixPath(row.get("wav") or row["audio"]).parts[2:])
-        )
+        listed = PurePosixPath(row.get("wav") or row["audio"])
+        path = Path(tmp_path, entry.name, "mine", *listed.parts[2:])
         path.parent.mkdir(parents=True, exist_ok=True)
         path.with_suffix(".flac").touch()
     monkeypatch.setenv("TONEBENCH_DATA", str(tmp_path))

@@ -38,7 +38,8 @@ def served(tmp_path, monkeypatch):
     with serving(Handler) as url:
 
         def offer(content):
-            files["/emodb.zip"], checksum = content, hashlib.md5(content).hexdigest()
+            files["/emodb.zip"] = content
+            checksum = hashlib.md5(content).hexdigest()
             archive = {
                 "url": f"{url}/emodb.zip",
                 "checksum": f"md5:{checksum}",
@@ -61,8 +62,8 @@ def test_a_corpus_is_downloaded_only_on_request_after_its_licence_and_size(serve
     with pytest.raises(InputError, match="Pass --download"):
         tonebench.load("emodb")
     assert tonebench.load("emodb", download=True).clips["label"].tolist() == ["happy"]
-    said = capsys.readouterr().err
-    assert said.index("CC0") < said.index("Downloading 40 MB")
+    printed = capsys.readouterr().err
+    assert printed.index("CC0") < printed.index("Downloading 40 MB")
     files.clear()
     assert len(tonebench.load("emodb", download=True).clips) == 1
     assert [path.name for path in Path("data/raw").iterdir()] == ["emodb"]

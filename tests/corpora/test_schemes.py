@@ -40,16 +40,16 @@ def test_perfect_answers_on_some_of_a_schemes_classes_score_1_inside_their_inter
     scores = tonebench.score(
         labels.assign(prediction=labels["label"]), labels, scheme="seven"
     ).scores
-    found = scores.query("metric == 'macro_f1'").iloc[0]
-    assert 0.85 < found["low"] < found["value"] == found["high"] == 1
+    f1 = scores.query("metric == 'macro_f1'").iloc[0]
+    assert 0.85 < f1["low"] < f1["value"] == f1["high"] == 1
 
 
 def test_merged_classes_add_their_probabilities_and_a_dropped_one_stays_wrong():
     predictions = make_predictions(LABELS, classes=CLASSES)
     rows = tonebench.score(predictions, LABELS, scheme="seven").predictions.set_index("id")
-    given = predictions.set_index("id").loc[rows.index]
-    assert rows["p_neutral"].tolist() == (given["p_neutral"] + given["p_calm"]).tolist()
-    assert rows["prediction"].tolist() == given["prediction"].replace("calm", "neutral").tolist()
+    inputs = predictions.set_index("id").loc[rows.index]
+    assert rows["p_neutral"].tolist() == (inputs["p_neutral"] + inputs["p_calm"]).tolist()
+    assert rows["prediction"].tolist() == inputs["prediction"].replace("calm", "neutral").tolist()
     assert "bored" in set(rows["prediction"])
 
 
@@ -68,11 +68,8 @@ def test_a_file_extends_or_replaces_a_scheme(tmp_path):
 def test_each_known_corpus_is_a_scheme():
     listed = tonebench.available("schemes").set_index("name")["description"]
     assert "neutral + calm" in listed["seven"]
-    assert [len(open_scheme(name).classes()) for name in ("RAVDESS", "emo-db", "crema-d")] == [
-        8,
-        7,
-        6,
-    ]
+    sizes = [len(open_scheme(name).classes()) for name in ("RAVDESS", "emo-db", "crema-d")]
+    assert sizes == [8, 7, 6]
 
 
 @pytest.mark.parametrize(

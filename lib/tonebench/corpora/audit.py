@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -17,7 +16,8 @@ from tonebench.errors import InputError
 from tonebench.records import Finding, by_severity
 from tonebench.wording import count, listing
 
-# Errors that leave nothing to compute. After any other, a run goes ahead as asked.
+# The errors that leave nothing to compute, each with the advice that follows its message. After any
+# other error, a run goes ahead as asked.
 _FATAL = {
     "unreadable": " Repair them, or leave them out with --skip-unreadable "
     "(the parameter skip_unreadable). `tonebench audit CORPUS --json` lists them all.",
@@ -28,28 +28,49 @@ _FATAL = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
+    """A corpus whose audio has been checked, with its folds and all that was found.
+
+    Attributes:
+        corpus: The corpus as it was loaded.
+        clips: The rows of `corpus.clips` that have a label and can be read, with these columns too:
+
+            - `duration`: the length in seconds.
+            - `audio_hash`: a hash of the decoded sound, which is equal for identical audio.
+            - `silent`, `clipped`: whether the clip has no sound, or too much at full scale.
+            - `lossy`: whether its file is in a lossy format.
+            - `fingerprint`: a short summary of the sound, by which edited copies are found.
+            - `recording`: a value that the clip shares with its copies and with no other clip.
+        split: The folds. It is None if none were asked for, or if the clips have a fatal error.
+        findings: Those of the corpus, its audio and its folds, with the most severe first.
+    """
+
     corpus: Corpus
-    clips: pd.DataFrame  # the readable ones, with what inspection found and their recording
+    clips: pd.DataFrame
     split: Split | None
     findings: list[Finding]
 
     def __repr__(self) -> str:
         lines = [f"{self.corpus.name}: {describe(self.clips, self.corpus.multilabel)}"]
-        lines += [f"split: {self.split.description}"] if self.split else []
-        return "\n".join(lines + [f"{f.severity}: {f.message}" for f in self.findings])
+        if self.split:
+            lines.append(f"split: {self.split.description}")
+        lines += [f"{finding.severity}: {finding.message}" for finding in self.findings]
+        return "\n".join(lines)
 
     def require_usable(self) -> None:
+        """Refuse to go on after an error that leaves nothing to compute."""
         for finding in self.findings:
             if finding.severity == "error" and finding.kind in _FATAL:
                 raise InputError(f"{self.corpus.name}: {finding.message}{_FATAL[finding.kind]}")
 
     def tested_clips(self) -> pd.DataFrame:
+        """Return the clips that some fold tests, or all clips if there is no split."""
         if self.split is None:
             return self.clips
-        return self.clips[self.clips["id"].isin(set().union(*(f.test for f in self.split.folds)))]
+        tested = {clip for fold in self.split.folds for clip in fold.test}
+        return self.clips[self.clips["id"].isin(tested)]
 
     def training_clips(self) -> pd.DataFrame:
-        """What to train a single system on: all clips, or one side of a split that has one fold."""
+        """Return what to train a single system on: all clips, or the only fold's training set."""
         self.corpus.require_one_label()
         if self.split is None:
             return self.clips
@@ -61,36 +82,34 @@ class Audit:
         return self.clips[self.clips["id"].isin(self.split.folds[0].train)]
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Counts per class and per fold."""
-        clips = self.clips.assign(group=groups_of(self.clips))
+        """Count the clips and groups of each class (`classes`) and of each fold (`folds`)."""
         tables = {"classes": class_table(self.clips, self.corpus.multilabel)}
         if self.split:
-            group = dict(zip(clips["id"], clips["group"], strict=True))
+            group_of = dict(zip(self.clips["id"], groups_of(self.clips), strict=True))
             tables["folds"] = pd.DataFrame(
                 {
                     "fold": fold.name,
                     "train_clips": len(fold.train),
-                    "train_groups": len({group[clip] for clip in fold.train}),
+                    "train_groups": len({group_of[clip] for clip in fold.train}),
                     "test_clips": len(fold.test),
-                    "test_groups": len({group[clip] for clip in fold.test}),
+                    "test_groups": len({group_of[clip] for clip in fold.test}),
                 }
                 for fold in self.split.folds
             )
         return tables
 
-    def provenance(self) -> dict[str, Any]:
+    def provenance(self) -> dict[str, dict[str, object]]:
+        """Describe the `corpus` and any `split` for results.json, each with a hash."""
         seconds = round(float(self.clips["duration"].sum()), 1)
-        facts: dict[str, Any] = {
-            "corpus": corpus_provenance(self.corpus, self.clips) | {"seconds": seconds}
-        }
+        provenance = {"corpus": corpus_provenance(self.corpus, self.clips) | {"seconds": seconds}}
         if self.split:
-            sides = [[sorted(fold.train), sorted(fold.test)] for fold in self.split.folds]
-            facts["split"] = {
+            folds = [[sorted(fold.train), sorted(fold.test)] for fold in self.split.folds]
+            provenance["split"] = {
                 "description": self.split.description,
-                "folds": len(sides),
-                "hash": hash_of(sides),
+                "folds": len(folds),
+                "hash": hash_of(folds),
             }
-        return facts
+        return provenance
 
 
 def audit_corpus(
@@ -99,55 +118,80 @@ def audit_corpus(
     seed: int = 0,
     skip_unreadable: bool = False,
 ) -> Audit:
-    scheme = None if split is None else parse_split(split, seed)
-    if scheme:
+    """Decode every labelled clip, make the folds that `split` names, and run all the checks.
+
+    A fault becomes a finding. Call `require_usable` on the result to stop at a fatal one.
+    """
+    spec = None if split is None else parse_split(split, seed)
+    if spec:
         corpus.require_one_label()
-    clips = corpus.clips.dropna(subset="label")
-    clips = clips.assign(**inspect_clips(clips))
-    broken = clips[clips["problem"] != ""]
-    clips = clips.drop(index=broken.index, columns="problem").reset_index(drop=True)
-    clips = clips.astype(dict.fromkeys(("silent", "lossy", "clipped"), bool))
-    clips["recording"] = recording_ids(clips)
+    clips, unreadable = _inspect(corpus)
     findings = [*corpus.findings, *checks.check_clips(corpus, clips)]
 
-    made = None
     # With a fault in the clips, a complaint about the folds would point at the wrong cause.
-    sound = clips["label"].nunique() > 1 and (skip_unreadable or broken.empty)
-    if scheme and sound:
-        made = make_split(scheme, corpus, clips, seed)
-        findings += [*made.findings, *checks.check_folds(corpus.name, clips, made.folds)]
-    if "split" in clips and (scheme is None or scheme.kind not in ("column", "emobox")):
+    can_split = clips["label"].nunique() > 1 and (skip_unreadable or unreadable.empty)
+    made_split = None
+    missing_files = []
+    if spec and can_split:
+        made_split = make_split(spec, corpus, clips, seed)
+        missing_files = made_split.missing_files
+        findings += made_split.findings
+        findings += checks.check_folds(corpus.name, clips, made_split.folds)
+    if "split" in clips and (spec is None or spec.kind not in ("column", "emobox")):
         message = "The table has a split column, which is used only with --split column."
         findings.append(Finding("split_column_unused", "info", corpus.name, message))
-    absent = made.missing_files if made else []
-    findings += checks.unreadable(corpus.name, broken, absent, skip_unreadable and len(clips) > 0)
-    return Audit(corpus, clips, made, by_severity(findings))
+
+    skipped = skip_unreadable and len(clips) > 0
+    findings += checks.check_readable(corpus.name, unreadable, missing_files, skipped)
+    return Audit(corpus, clips, made_split, by_severity(findings))
+
+
+def _inspect(corpus: Corpus) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the labelled clips that can be read, and the others with their `problem`."""
+    clips = corpus.clips.dropna(subset="label")
+    clips = clips.assign(**inspect_clips(clips))
+    unreadable = clips[clips["problem"] != ""]
+    clips = clips.drop(index=unreadable.index, columns="problem").reset_index(drop=True)
+    clips = clips.astype({"silent": bool, "lossy": bool, "clipped": bool})
+    clips["recording"] = recording_ids(clips)
+    return clips, unreadable
 
 
 def overlap_between(first: Audit, second: Audit) -> Iterator[Finding]:
-    name, other = first.corpus.name, second.corpus.name
-    both = pd.concat([first.clips, second.clips], ignore_index=True)
-    recording = recording_ids(both).where(~both["silent"])
-    ours, theirs = recording[: len(first.clips)], recording[len(first.clips) :].dropna()
-    twins = ours.map(dict(zip(theirs, both["id"][theirs.index], strict=True))).dropna()
-    if len(twins):
-        ids = both["id"][twins.index]
-        examples = listing(map(" = ".join, zip(ids, twins, strict=True)), limit=3, separator="; ")
-        message = f"{other} holds the same recording as {count(len(ids), 'clip')} here: {examples}."
-        yield Finding("duplicate_overlap", "error", name, message, tuple(ids))
-    else:
-        message = f"None of the {len(second.clips):,} clips of {other} is a copy of one here."
-        yield Finding("overlap_checked", "info", name, message)
-    entries = (first.corpus.entry, second.corpus.entry)
-    if all(entries) and entries[0] != entries[1]:
+    """Yield findings on the recordings, speakers and dialogues of `first` that `second` has too."""
+    yield _shared_recordings(first, second)
+    if first.corpus.entry and second.corpus.entry and first.corpus.entry != second.corpus.entry:
         return  # each published corpus counts its own speakers from 1
     for unit in ("speaker", "dialogue"):
-        if unit in first.clips and unit in second.clips:
-            shared = first.clips[first.clips[unit].isin(second.clips[unit].unique())]
-            if len(shared):
-                names = sorted(set(shared[unit]))
-                message = (
-                    f"{other} also has {count(len(names), unit)} of the same name "
-                    f"({listing(names, limit=4)}), with {count(len(shared), 'clip')} here."
-                )
-                yield Finding(f"{unit}_overlap", "error", name, message, tuple(shared["id"]))
+        if unit not in first.clips or unit not in second.clips:
+            continue
+        shared = first.clips[first.clips[unit].isin(second.clips[unit].unique())]
+        if len(shared):
+            names = sorted(set(shared[unit]))
+            message = (
+                f"{second.corpus.name} also has {count(len(names), unit)} of the same name "
+                f"({listing(names, limit=4)}), with {count(len(shared), 'clip')} here."
+            )
+            ids = tuple(shared["id"])
+            yield Finding(f"{unit}_overlap", "error", first.corpus.name, message, ids)
+
+
+def _shared_recordings(first: Audit, second: Audit) -> Finding:
+    """Name the clips of `first` that have a copy in `second`, or say that none has."""
+    name = first.corpus.name
+    other = second.corpus.name
+    both = pd.concat([first.clips, second.clips], ignore_index=True)
+    recordings = recording_ids(both).where(~both["silent"])
+    in_first = recordings[: len(first.clips)]
+    in_second = recordings[len(first.clips) :].dropna()
+    id_in_second = dict(zip(in_second, both["id"][in_second.index], strict=True))
+    copies = in_first.map(id_in_second).dropna()
+    if copies.empty:
+        message = f"None of the {len(second.clips):,} clips of {other} is a copy of one here."
+        return Finding("overlap_checked", "info", name, message)
+
+    ids = both["id"][copies.index]
+    pairs = [f"{clip} = {copy}" for clip, copy in zip(ids, copies, strict=True)]
+    examples = listing(pairs, limit=3, separator="; ")
+    message = f"{other} holds the same recording as {count(len(ids), 'clip')} here: {examples}."
+    return Finding("duplicate_overlap", "error", name, message, tuple(ids))

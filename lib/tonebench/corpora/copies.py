@@ -10,21 +10,35 @@ from tonebench.media import fingerprint
 
 
 def recording_ids(clips: pd.DataFrame) -> pd.Series:
-    """For each inspected clip, a value that it shares with its copies and with no other clip."""
+    """Give each inspected clip a value that it shares with its copies and with no other clip.
+
+    Fingerprints propose pairs of clips, and the correlation of their samples decides. The value is
+    the lowest `audio_hash` among the copies.
+    """
     sounds = clips[~clips["silent"]].drop_duplicates("audio_hash").sort_values("audio_hash")
     hashes = sounds["audio_hash"].tolist()
-    prints = np.frombuffer(bytes.fromhex("".join(sounds["fingerprint"])), np.uint8)
-    cache, same = Cache("correlations", {"rules": 1}), DisjointSet()
-    for pair in fingerprint.similar_pairs(prints.reshape(-1, fingerprint.BITS // 8)):
-        first, second = (hashes[row] for row in pair)
-        if first in same and second in same and same.connected(first, second):
+    packed = np.frombuffer(bytes.fromhex("".join(sounds["fingerprint"])), np.uint8)
+    fingerprints = packed.reshape(-1, fingerprint.BITS // 8)
+    cache = Cache("correlations", {"rules": 1})
+    copies = DisjointSet()
+    for first_row, second_row in fingerprint.similar_pairs(fingerprints):
+        first = hashes[first_row]
+        second = hashes[second_row]
+        if first in copies and second in copies and copies.connected(first, second):
             continue
-        if (measured := cache.get_json(key := hash_of([first, second]))) is None:
-            measured = fingerprint.correlation(*map(samples_of, sounds.iloc[[*pair]].itertuples()))
-            cache.put_json(key, measured)
-        if measured >= fingerprint.MIN_CORRELATION:
-            same.add(first)
-            same.add(second)
-            same.merge(first, second)
-    names = {sound: name for group in same.subsets() for name in [min(group)] for sound in group}
-    return clips["audio_hash"].map(lambda sound: names.get(sound, sound))
+        key = hash_of([first, second])
+        correlation = cache.get_json(key)
+        if correlation is None:
+            correlation = fingerprint.correlation(
+                samples_of(sounds.iloc[first_row]), samples_of(sounds.iloc[second_row])
+            )
+            cache.put_json(key, correlation)
+        if correlation >= fingerprint.MIN_CORRELATION:
+            copies.add(first)
+            copies.add(second)
+            copies.merge(first, second)
+
+    recording_of: dict[str, str] = {}
+    for same in copies.subsets():
+        recording_of |= dict.fromkeys(same, min(same))
+    return clips["audio_hash"].map(lambda audio_hash: recording_of.get(audio_hash, audio_hash))

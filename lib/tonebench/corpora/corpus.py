@@ -1,13 +1,13 @@
-"""A corpus, and the one validation step in which every reader ends."""
+"""A corpus, the one validation step in which every reader ends, and functions on its clips."""
 
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -29,43 +29,135 @@ from tonebench.records import Finding
 from tonebench.tables import map_distinct
 from tonebench.wording import count, listing
 
-VOTES = "votes_"
+VOTES = "votes_"  # before a class's name, in the column that counts its votes
+SLICED = ("language", "source", "sex")  # the columns for whose values scores are also given
+MAX_SLICE_VALUES = 200
 
 _FIRST_COLUMNS = ("id", "label", "path", "speaker")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Corpus:
-    """Labelled clips. `clips` has a row for each, and no audio is read until it is needed."""
+    """A table of labelled clips. No audio is read until it is needed.
+
+    Attributes:
+        name: What findings, scores and reports call the corpus.
+        clips: A row for each clip, in order of `id`. It always has these columns:
+
+            - `id`: the clip's name, which is unique.
+            - `label`: its class, in one spelling. It is missing where listeners did not agree.
+
+            It has these wherever the source gives them, and then the source's other columns:
+
+            - `path`: the audio file. Only a corpus that is loaded without audio can lack it.
+            - `start`, `end`: the clip's part of that file in seconds, or NaN for all of it.
+            - `speaker`, `dialogue`: the groups that folds keep whole and intervals are taken over.
+            - `votes_<class>`: how many listeners chose the class.
+            - `split`: train, valid or test, or the number of a fold.
+            - `language`, `source`, `sex`: attributes for whose values scores are also given.
+            - `text`, `sentence`: the words that are spoken, or a code for them.
+            - `synthetic`: "true" for speech that a machine made.
+        findings: What reading the corpus brought up, such as spellings that were joined.
+        entry: The catalogue's entry for a published corpus, and None for a user's own.
+        multilabel: Whether a label is any number of classes, joined by |.
+        by_position: Whether the source has no ids, so that they count its rows from 0. The clips
+            then keep the source's order.
+    """
 
     name: str
     clips: pd.DataFrame
     findings: tuple[Finding, ...] = ()
     entry: CatalogueEntry | None = None
-    multilabel: bool = False  # a label is then any number of classes, joined by |
-    by_position: bool = False  # its source has no ids, so they count the clips from 0
+    multilabel: bool = False
+    by_position: bool = False
 
     def __repr__(self) -> str:
         return f"{self.name}: {describe(self.clips, self.multilabel)}"
 
     @property
     def title(self) -> str:
+        """The published title, such as CREMA-D, or else the name."""
         return self.entry.title if self.entry else self.name
 
     @cached_property
     def class_counts(self) -> Counter[str]:
+        """How many clips each class has."""
         return count_labels(self.clips["label"].value_counts(), self.multilabel)
 
     def renamed(self, name: str) -> "Corpus":
+        """Return the corpus under another name, which its findings take too."""
         findings = tuple(replace(finding, corpus=name) for finding in self.findings)
         return replace(self, name=name, findings=findings)
 
     def require_one_label(self) -> None:
+        """Refuse a multilabel corpus."""
         if self.multilabel:
             raise InputError(
                 f"{self.name} gives a clip several labels, and systems are trained on one label a "
                 "clip. Use `tonebench score` for predictions that you already have."
             )
+
+
+def make_corpus(
+    name: str,
+    clips: pd.DataFrame,
+    findings: Iterable[Finding],
+    entry: CatalogueEntry | None = None,
+    multilabel: bool = False,
+    by_position: bool = False,
+) -> Corpus:
+    """Make a corpus with one spelling for each class and group, and its clips in order of id."""
+    findings = list(findings)
+    votes = votes_of(clips)
+    counts = count_labels(clips["label"].value_counts(), multilabel)
+    check_class_count({*counts, *votes.columns}, name)
+    classes = class_names(dict.fromkeys(votes.columns, 0) | counts)
+    findings += _report_spellings(name, "label", counts, classes)
+    clips = with_votes(clips, merge_columns(votes, classes))
+    clips = clips.assign(label=relabel(clips["label"], classes, multilabel))
+
+    for column in ("dialogue", "speaker"):
+        if column in clips:
+            counts = Counter(clips[column].value_counts().to_dict())
+            spelling = commonest_spellings(counts, _group_key)
+            findings += _report_spellings(name, column, counts, spelling)
+            clips[column] = map_distinct(clips[column], spelling.__getitem__)
+
+    first = [column for column in _FIRST_COLUMNS if column in clips]
+    clips = clips[[*first, *clips.columns.drop(first)]]
+    if by_position:
+        clips = clips.reset_index(drop=True)
+    else:
+        clips = clips.sort_values("id", ignore_index=True)
+    return Corpus(name, clips, tuple(findings), entry, multilabel, by_position)
+
+
+def _group_key(name: str) -> str:
+    """Return a key that is equal for S01 and s1.
+
+    Taking them for two speakers would put one voice on both sides of a split.
+    """
+    return re.sub(r"(?<!\d)0+(?=\d)", "", fold_text(name))
+
+
+def _report_spellings(
+    corpus: str, column: str, counts: Counter[str], spelling: Mapping[str, str]
+) -> Iterator[Finding]:
+    """Yield a finding if several values of a column were given one spelling."""
+    variants = defaultdict(list)
+    for text, times in counts.most_common():
+        variants[spelling[text]].append(f"{text!r} ({times:,})")
+    joined = [
+        f"{' + '.join(texts)} as {name!r}"
+        for name, texts in sorted(variants.items())
+        if len(texts) > 1
+    ]
+    if joined:
+        message = f"Spellings of one {column} were joined: {listing(joined, separator='; ')}."
+        yield Finding("spellings_joined", "info", corpus, message)
+
+
+# One clip's audio
 
 
 class Clip(Protocol):
@@ -78,14 +170,16 @@ class Clip(Protocol):
 
 
 def span_of(clip: Clip) -> Span | None:
-    """Where in its file a row of clips lies, if it is not the whole file."""
-    start, end = (float(getattr(clip, name, np.nan)) for name in ("start", "end"))
+    """Return a clip's start and end in its file, or None if it is the whole file."""
+    start = float(getattr(clip, "start", np.nan))
+    end = float(getattr(clip, "end", np.nan))
     return None if np.isnan(start) else (start, end)
 
 
 def samples_of(clip: Clip) -> np.ndarray:
-    """The sound of a row of audited clips, which under a condition has a way to render itself."""
-    if callable(render := getattr(clip, "render", None)):
+    """Return an audited clip's 16 kHz mono samples. A degraded clip's `render` makes them."""
+    render = getattr(clip, "render", None)
+    if callable(render):
         return render()
     try:
         audio = read_audio(Path(clip.path), span_of(clip))
@@ -96,60 +190,50 @@ def samples_of(clip: Clip) -> np.ndarray:
     return audio.samples
 
 
-def grouped_by(clips: pd.DataFrame) -> str:
-    """The unit of independence: the speaker, else the dialogue, else the clip."""
-    return next((column for column in ("speaker", "dialogue") if column in clips), "clip")
-
-
-def groups_of(clips: pd.DataFrame) -> pd.Series:
-    unit = grouped_by(clips)
-    return clips["id" if unit == "clip" else unit]
-
-
-def is_synthetic(clips: pd.DataFrame) -> bool:
-    if "synthetic" not in clips:
-        return False
-    return bool(clips["synthetic"].astype("str").str.casefold().isin(["true", "yes", "1"]).any())
+# Labels and votes
 
 
 def votes_of(clips: pd.DataFrame) -> pd.DataFrame:
-    """A column for each class that listeners could choose."""
+    """Return the listeners' votes, in a column named after each class that they could choose."""
     names = [name for name in clips.select_dtypes("number") if name.startswith(VOTES)]
     return clips[names].rename(columns=lambda name: name.removeprefix(VOTES)).fillna(0)
 
 
+def with_votes(clips: pd.DataFrame, votes: pd.DataFrame) -> pd.DataFrame:
+    """Return the clips with these votes in place of any that they had."""
+    replaced = [VOTES + name for name in (*votes_of(clips), *votes)]
+    kept = clips.drop(columns=replaced, errors="ignore")
+    return pd.concat([kept, votes.add_prefix(VOTES)], axis="columns")
+
+
 def plurality(votes: pd.DataFrame) -> pd.Series:
-    """Empty where the lead is shared."""
+    """Return the class with the most votes in each row, or "" where classes tie."""
     leaders = votes.eq(votes.max(axis="columns"), axis="index").sum(axis="columns")
     return votes.idxmax(axis="columns").astype("str").where(leaders == 1, "")
 
 
-def with_votes(clips: pd.DataFrame, votes: pd.DataFrame) -> pd.DataFrame:
-    kept = clips.drop(
-        columns=[VOTES + name for name in (*votes_of(clips), *votes)], errors="ignore"
-    )
-    return pd.concat([kept, votes.add_prefix(VOTES)], axis="columns")
-
-
 def merge_columns(numbers: pd.DataFrame, names: Mapping[str, str | None]) -> pd.DataFrame:
-    """Rename columns, adding up those that get one name and leaving out those that get none."""
+    """Rename columns, adding up those that get one name and leaving out those that get None."""
     merged: dict[str, pd.Series] = {}
-    for old, column in numbers.items():
-        if (new := names[old]) is not None:
-            merged[new] = merged[new] + column if new in merged else column
+    for old_name, column in numbers.items():
+        name = names[old_name]
+        if name is not None:
+            merged[name] = merged[name] + column if name in merged else column
     return pd.DataFrame(merged, index=numbers.index)
 
 
 def relabel(labels: pd.Series, names: Mapping[str, str | None], multilabel: bool) -> pd.Series:
-    """Each label under its new name. One that has none becomes missing, or leaves its set."""
-    if not multilabel:
-        return map_distinct(labels, names.__getitem__)
-    return map_distinct(
-        labels, lambda cell: join_labels(filter(None, map(names.get, split_labels(cell))))
-    )
+    """Rename labels. One whose new name is None becomes missing, or leaves its set of labels."""
+
+    def rename_set(cell: str) -> str:
+        renamed = [names.get(label) for label in split_labels(cell)]
+        return join_labels(name for name in renamed if name)
+
+    return map_distinct(labels, rename_set if multilabel else names.__getitem__)
 
 
 def check_class_count(labels: Collection[str], source: str) -> None:
+    """Refuse more distinct labels than a column of classes would have."""
     # Spellings are joined first, unless there are plainly too many for that to help.
     if len(labels) > 20 * MAX_CLASSES or len(set(map(label_key, labels))) > MAX_CLASSES:
         raise InputError(
@@ -158,87 +242,69 @@ def check_class_count(labels: Collection[str], source: str) -> None:
         )
 
 
-def describe(clips: pd.DataFrame, multilabel: bool = False) -> str:
-    classes = len(count_labels(clips["label"].value_counts(), multilabel))
-    parts = [count(len(clips), "clip"), count(classes, "class", "classes")]
-    if (unit := grouped_by(clips)) != "clip":
-        parts.insert(1, count(groups_of(clips).nunique(), unit))
-    return ", ".join(parts)
+# Groups and summaries
 
 
-def make_corpus(
-    name: str,
-    clips: pd.DataFrame,
-    findings: Iterable[Finding],
-    entry: CatalogueEntry | None = None,
-    multilabel: bool = False,
-    by_position: bool = False,
-) -> Corpus:
-    """Give classes and groups one spelling each, and the clips an order of their own."""
-    findings, votes = list(findings), votes_of(clips)
-    counts = count_labels(clips["label"].value_counts(), multilabel)
-    check_class_count({*counts, *votes.columns}, name)
-    classes = class_names(dict.fromkeys(votes.columns, 0) | counts)
-    findings += _joined_spellings(name, "label", counts, classes)
-    clips = with_votes(clips, merge_columns(votes, classes))
-    clips = clips.assign(label=relabel(clips["label"], classes, multilabel))
-    for column in filter(clips.__contains__, ("dialogue", "speaker")):
-        counts = Counter(clips[column].value_counts().to_dict())
-        chosen = commonest_spellings(counts, _group_key)
-        findings += _joined_spellings(name, column, counts, chosen)
-        clips = clips.assign(**{column: map_distinct(clips[column], chosen.__getitem__)})
-    first = [column for column in _FIRST_COLUMNS if column in clips]
-    clips = clips[[*first, *clips.columns.drop(first)]]
-    clips = (
-        clips.reset_index(drop=True) if by_position else clips.sort_values("id", ignore_index=True)
-    )
-    return Corpus(name, clips, tuple(findings), entry, multilabel, by_position)
+def grouped_by(clips: pd.DataFrame) -> str:
+    """Name the unit of independence: "speaker", else "dialogue", else "clip"."""
+    for column in ("speaker", "dialogue"):
+        if column in clips:
+            return column
+    return "clip"
 
 
-def _group_key(name: str) -> str:
-    """Taking S01 and s1 for two speakers would put one voice on both sides of a split."""
-    return re.sub(r"(?<!\d)0+(?=\d)", "", fold_text(name))
+def groups_of(clips: pd.DataFrame) -> pd.Series:
+    """Return each clip's speaker, else its dialogue, else its id."""
+    unit = grouped_by(clips)
+    return clips["id" if unit == "clip" else unit]
 
 
-def _joined_spellings(
-    corpus: str, column: str, counts: Counter[str], chosen: Mapping[str, str]
-) -> list[Finding]:
-    spellings = defaultdict(list)
-    for text, times in counts.most_common():
-        spellings[chosen[text]].append(f"{text!r} ({times:,})")
-    joined = [f"{' + '.join(s)} as {name!r}" for name, s in sorted(spellings.items()) if len(s) > 1]
-    if not joined:
-        return []
-    message = f"Spellings of one {column} were joined: {listing(joined, separator='; ')}."
-    return [Finding("spellings_joined", "info", corpus, message)]
-
-
-SLICED = ("language", "source", "sex")
-MAX_SLICE_VALUES = 200
+def is_synthetic(clips: pd.DataFrame) -> bool:
+    """Tell whether any clip is marked as synthetic speech."""
+    if "synthetic" not in clips:
+        return False
+    marks = clips["synthetic"].astype("str").str.casefold()
+    return bool(marks.isin(["true", "yes", "1"]).any())
 
 
 def slices_of(clips: pd.DataFrame, columns: Sequence[str] = SLICED) -> pd.DataFrame:
-    """By clip id, the attributes for whose values scores are also given."""
+    """Return those of the columns that have 2 to MAX_SLICE_VALUES values, indexed by clip id."""
     slices = pd.DataFrame(index=clips["id"])
-    for column in filter(clips.__contains__, columns):
+    for column in columns:
+        if column not in clips:
+            continue
         values = clips[column].astype("str").fillna("").replace("", "unknown")
-        if 1 < len(counts := values.value_counts()) <= 4 * MAX_SLICE_VALUES:
-            chosen = commonest_spellings(counts.to_dict(), fold_text)
-            if 1 < len(set(chosen.values())) <= MAX_SLICE_VALUES:
-                slices[column] = map_distinct(values, chosen.__getitem__).array
+        counts = values.value_counts()
+        # Spellings are joined first, unless there are plainly too many for that to help.
+        if 1 < len(counts) <= 4 * MAX_SLICE_VALUES:
+            spelling = commonest_spellings(counts.to_dict(), fold_text)
+            if 1 < len(set(spelling.values())) <= MAX_SLICE_VALUES:
+                slices[column] = map_distinct(values, spelling.__getitem__).array
     return slices
 
 
+def describe(clips: pd.DataFrame, multilabel: bool = False) -> str:
+    """Count the clips in a phrase, such as "535 clips, 10 speakers, 7 classes"."""
+    parts = [count(len(clips), "clip")]
+    unit = grouped_by(clips)
+    if unit != "clip":
+        parts.append(count(groups_of(clips).nunique(), unit))
+    classes = count_labels(clips["label"].value_counts(), multilabel)
+    parts.append(count(len(classes), "class", "classes"))
+    return ", ".join(parts)
+
+
 def class_table(clips: pd.DataFrame, multilabel: bool) -> pd.DataFrame:
-    """How many clips and groups each class has."""
+    """Count the `clips` and the `groups` that each `class` has."""
     labels = map_distinct(clips["label"], split_labels).explode() if multilabel else clips["label"]
-    groups = pd.Series(pd.factorize(groups_of(clips))[0], index=clips.index)[labels.index]
+    group_numbers, _ = pd.factorize(groups_of(clips))
+    groups = pd.Series(group_numbers, index=clips.index)[labels.index]
     per_class = groups.groupby(labels.astype("str").array).agg(clips="size", groups="nunique")
     return per_class.rename_axis("class").reset_index()
 
 
-def corpus_provenance(corpus: Corpus, clips: pd.DataFrame) -> dict[str, Any]:
-    entry = corpus.entry
+def corpus_provenance(corpus: Corpus, clips: pd.DataFrame) -> dict[str, object]:
+    """Describe these clips of a corpus for results.json, with a hash of what they hold."""
     content = hashlib.sha256()
     for _, column in clips.filter(["id", "label", grouped_by(clips), "audio_hash"]).items():
         content.update("\0".join(column.fillna("").tolist()).encode() + b"\1")
@@ -250,7 +316,7 @@ def corpus_provenance(corpus: Corpus, clips: pd.DataFrame) -> dict[str, Any]:
         "clips": len(clips),
         "groups": groups_of(clips).nunique(),
         "grouped_by": grouped_by(clips),
-        "licence": entry.licence if entry else None,
-        "credit": entry.credit if entry else None,
+        "licence": corpus.entry.licence if corpus.entry else None,
+        "credit": corpus.entry.credit if corpus.entry else None,
         "hash": content.hexdigest(),
     }

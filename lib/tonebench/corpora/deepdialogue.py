@@ -3,11 +3,10 @@
 import json
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import pandas as pd
 
-from tonebench.corpora.catalogue import CatalogueEntry, catalogue
+from tonebench.corpora.catalogue import catalogue
 from tonebench.corpora.files import audio_files, find_table
 from tonebench.errors import InputError
 from tonebench.labels import label_key
@@ -27,24 +26,23 @@ LISTS_URL = (
 _MAX_JSON_BYTES = 1_000_000
 
 
-def annotate(entry: CatalogueEntry, clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
-    """The voices are not named, so the dialogue is the unit of independence."""
-    turns = cache(_turns)
-
-    def text(clip: Any) -> str:
-        said = turns(Path(clip.path).parents[1])[int(clip.turn) - 1 :][:1]
-        return said[0][1] if said and said[0][0] == clip.role else ""
-
-    return _with_dialogues(clips).assign(text=list(map(text, clips.itertuples())))
-
-
-def _with_dialogues(clips: pd.DataFrame) -> pd.DataFrame:
-    dialogue = clips["models"] + "/" + clips["conversation"]
-    return clips.drop(columns="conversation").assign(dialogue=dialogue, synthetic="true")
+def read_scripts(clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    """Add each segment's `dialogue`, and its `text` from the script beside that dialogue."""
+    read_script = cache(_read_script)
+    texts = []
+    for clip in clips.itertuples():
+        script = read_script(Path(clip.path).parents[1])
+        from_this_turn = script[int(clip.turn) - 1 :]
+        role, text = from_this_turn[0] if from_this_turn else ("", "")
+        texts.append(text if role == clip.role else "")
+    return _with_dialogues(clips).assign(text=texts)
 
 
-def _turns(dialogue: Path) -> list[tuple[str, str]]:
-    """No score needs the words, so a dialogue without a readable script just has none."""
+def _read_script(dialogue: Path) -> list[tuple[str, str]]:
+    """Return the role and the text of each turn.
+
+    No score needs the words, so a dialogue without a readable script just has none.
+    """
     try:
         with dialogue.with_name(f"{dialogue.name}.json").open("rb") as file:
             script = json.loads(file.read(_MAX_JSON_BYTES))
@@ -53,59 +51,77 @@ def _turns(dialogue: Path) -> list[tuple[str, str]]:
         return []
 
 
-def _parsed(paths: pd.Series) -> list[dict[str, str] | None]:
-    layout = catalogue()[NAME].layout
-    return [layout.parse(PurePosixPath(path.replace("\\", "/"))) for path in paths.tolist()]
+def _with_dialogues(clips: pd.DataFrame) -> pd.DataFrame:
+    """Add `dialogue`, which is the unit of independence because the voices are not named."""
+    dialogue = clips["models"] + "/" + clips["conversation"]
+    return clips.drop(columns="conversation").assign(dialogue=dialogue, synthetic="true")
+
+
+def _parse_path(path: str) -> dict[str, str] | None:
+    """Return the columns that a segment's path encodes, or None if it is not a segment's."""
+    return catalogue()[NAME].layout.parse(PurePosixPath(path.replace("\\", "/")))
+
+
+def _example_path() -> str:
+    return f"{catalogue()[NAME].layout.example}.wav"
 
 
 def present(folder: Path) -> pd.DataFrame:
-    """The segments in the folder, each once, with its path."""
-    files = pd.Series(
-        [str(path.absolute()) for path in audio_files(folder)] if folder.is_dir() else []
-    )
-    rows = [row | {"path": path} for row, path in zip(_parsed(files), files, strict=True) if row]
-    return _with_dialogues(pd.DataFrame(rows).drop_duplicates("id")) if rows else pd.DataFrame()
+    """Return the segments whose audio is in the folder, each once, with its `path`."""
+    files = audio_files(folder) if folder.is_dir() else []
+    segments = []
+    for file in files:
+        path = str(file.absolute())
+        if columns := _parse_path(path):
+            segments.append(columns | {"path": path})
+    if not segments:
+        return pd.DataFrame()
+    return _with_dialogues(pd.DataFrame(segments).drop_duplicates("id"))
 
 
 def indexed(folder: Path) -> pd.DataFrame | None:
-    """Every segment of the whole corpus, if the folder has the hub's index."""
-    if (path := find_table(folder, PurePosixPath(INDEX).name)) is None:
+    """Return every segment of the whole corpus, or None if the folder lacks the hub's index."""
+    index = find_table(folder, PurePosixPath(INDEX).name)
+    if index is None:
         return None
     try:
-        paths = pd.read_parquet(path, columns=["segment_audio_path"]).iloc[:, 0].dropna()
+        paths = pd.read_parquet(index, columns=["segment_audio_path"]).iloc[:, 0].dropna()
     except (OSError, ValueError, LookupError) as error:
         raise InputError(
-            f"Cannot read segment_audio_path in {path}: {first_line(error)}."
+            f"Cannot read segment_audio_path in {index}: {first_line(error)}."
         ) from error
-    if not (rows := list(filter(None, _parsed(paths)))):
-        raise InputError(
-            f"{path} lists no segment named like {catalogue()[NAME].layout.example}.wav."
-        )
-    return _with_dialogues(pd.DataFrame(rows).drop_duplicates("id"))
+    segments = [columns for columns in map(_parse_path, paths.tolist()) if columns]
+    if not segments:
+        raise InputError(f"{index} lists no segment named like {_example_path()}.")
+    return _with_dialogues(pd.DataFrame(segments).drop_duplicates("id"))
 
 
 def listed(folder: Path) -> pd.DataFrame:
-    """The turns of train.csv, val.csv and test.csv, with their `split`."""
-    parts = []
-    for split, name in LISTS.items():
-        if (path := find_table(folder, name)) is None:
-            raise InputError(f"{folder} lacks {name}, one of DeepDialogue's three lists.")
-        table = read_table(path, {"segment_id": (), "emotion": ["label"]})
-        table.require("segment_id")
-        table = table.part(~table.rows.duplicated())
-        parsed = pd.Series(_parsed(table.rows["segment_id"]), table.rows.index, object)
-        example = catalogue()[NAME].layout.example
-        table.refuse(parsed.isna(), f"the segment_id is not like {example}.wav.")
-        rows = pd.DataFrame(parsed.tolist(), table.rows.index)
-        if "emotion" in table.rows:
-            differs = table.rows["emotion"].map(label_key) != rows["label"].map(label_key)
-            table.refuse(differs, "the emotion is not the one in the segment's name.")
-        parts.append(rows.assign(split=split))
-    clips = pd.concat(parts, ignore_index=True)
-    if (twice := clips["id"].duplicated()).any():
-        raise InputError(f"The lists in {folder} name {clips['id'][twice].iloc[0]} twice.")
+    """Return the segments of train.csv, val.csv and test.csv, with their `split`."""
+    lists = [_read_list(folder, name).assign(split=split) for split, name in LISTS.items()]
+    clips = pd.concat(lists, ignore_index=True)
+    repeated = clips["id"][clips["id"].duplicated()]
+    if len(repeated):
+        raise InputError(f"The lists in {folder} name {repeated.iloc[0]} twice.")
     return _with_dialogues(clips)
 
 
+def _read_list(folder: Path, name: str) -> pd.DataFrame:
+    path = find_table(folder, name)
+    if path is None:
+        raise InputError(f"{folder} lacks {name}, one of DeepDialogue's three lists.")
+    table = read_table(path, {"segment_id": (), "emotion": ["label"]})
+    table.require("segment_id")
+    table = table.part(~table.rows.duplicated())
+    parsed = table.rows["segment_id"].map(_parse_path)
+    table.refuse(parsed.isna(), f"the segment_id is not like {_example_path()}.")
+    segments = pd.DataFrame(parsed.tolist(), table.rows.index)
+    if "emotion" in table.rows:
+        differs = table.rows["emotion"].map(label_key) != segments["label"].map(label_key)
+        table.refuse(differs, "the emotion is not the one in the segment's name.")
+    return segments
+
+
 def hub_file(clip: str) -> str:
+    """Return the path in the hub's repository of the segment with this id."""
     return f"data/{clip}.wav"

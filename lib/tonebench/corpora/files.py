@@ -1,7 +1,6 @@
-"""Finding the audio files under a folder."""
+"""Finding the audio files and tables under a folder."""
 
 import os
-from itertools import chain
 from pathlib import Path
 
 from tonebench.errors import InputError
@@ -10,8 +9,13 @@ from tonebench.media.audio import SUFFIXES, VIDEO_SUFFIXES
 MAX_FILES = 1_000_000
 
 
+def expand_user(path: str | os.PathLike[str]) -> Path:
+    """Expand `~` in a path that a user typed. `Path.expanduser` would raise for an unknown user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def is_clutter(name: str) -> bool:
-    """Hidden files, `._` resource forks, and what archivers and Office leave behind."""
+    """Tell whether this is a hidden file, a `._` fork, or what archivers or Office leave behind."""
     return name.startswith((".", "~$")) or name == "__MACOSX"
 
 
@@ -20,41 +24,49 @@ def is_video(path: Path) -> bool:
 
 
 def find_table(folder: Path, name: str) -> Path | None:
-    """A corpus's own table: in its folder, up to two below, or beside it."""
-    below = (sorted(folder.glob("*/" * depth + name)) for depth in range(3))
-    places = chain(chain.from_iterable(below), [folder.absolute().parent / name])
-    return next((path for path in places if path.is_file()), None)
+    """Find one of a corpus's tables: in its folder, up to two levels below, or beside it."""
+    for pattern in (name, f"*/{name}", f"*/*/{name}"):
+        for path in sorted(folder.glob(pattern)):
+            if path.is_file():
+                return path
+    beside = folder.absolute().parent / name
+    return beside if beside.is_file() else None
 
 
 def audio_files(folder: Path, video: bool = False) -> list[Path]:
-    """Every audio file: the best formats first, then the least nested."""
-    suffixes = SUFFIXES + VIDEO_SUFFIXES * video
-    found: list[Path] = []
-    visited, seen = set(), 0
+    """List every audio file under a folder: the best formats first, then the least nested."""
+    suffixes = SUFFIXES + VIDEO_SUFFIXES if video else SUFFIXES
+    files: list[Path] = []
+    visited = set()  # a link may lead back to a folder that was already listed
+    entries = 0
 
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot list {error.filename}: {error.strerror}.") from error
 
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
+    for parent, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        real_parent = os.path.realpath(parent)
+        if real_parent in visited:
+            subfolders.clear()
             continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not is_clutter(name))
-        seen += len(names) + len(folders)
-        if seen > MAX_FILES:
+        visited.add(real_parent)
+        subfolders[:] = sorted(name for name in subfolders if not is_clutter(name))
+        entries += len(names) + len(subfolders)
+        if entries > MAX_FILES:
             raise InputError(
                 f"{folder} holds over {MAX_FILES:,} files, the limit. Name the corpus's own folder."
             )
-        found += [
-            Path(parent, name)
-            for name in names
-            if name.lower().endswith(suffixes) and not is_clutter(name)
-        ]
-    return sorted(found, key=lambda p: (suffixes.index(p.suffix.lower()), len(p.parts), p))
+        for name in names:
+            if name.lower().endswith(suffixes) and not is_clutter(name):
+                files.append(Path(parent, name))
+
+    def preference(path: Path) -> tuple[int, int, Path]:
+        return suffixes.index(path.suffix.lower()), len(path.parts), path
+
+    return sorted(files, key=preference)
 
 
 def by_stem(files: list[Path]) -> dict[str, list[Path]]:
+    """Group files by their name without its extension, keeping their order."""
     stems: dict[str, list[Path]] = {}
     for path in files:
         stems.setdefault(path.stem, []).append(path)

@@ -14,7 +14,9 @@ HOW = "with --legend angry,happy,... (counting from 0) or --legend 1=angry,2=hap
 
 @dataclass(frozen=True)
 class Legend:
-    names: Mapping[str, str] = field(default_factory=dict)
+    """The class that each code stands for. An empty legend is false."""
+
+    names: Mapping[str, str] = field(default_factory=dict)  # by the `class_key` of the code
 
     def __bool__(self) -> bool:
         return bool(self.names)
@@ -23,19 +25,22 @@ class Legend:
         return listing((f"{code} {name}" for code, name in self.names.items()), limit=12)
 
     def name(self, label: str) -> str:
+        """Return the class that a label stands for, or the label itself if it is not a code."""
         return self.names.get(class_key(label), label)
 
     def covers(self, labels: Iterable[str]) -> bool:
+        """Tell whether any of the labels is one of the codes."""
         return any(class_key(label) in self.names for label in labels)
 
     def check(self, labels: Iterable[str], source: str) -> None:
-        """A legend of numbers must explain every number."""
+        """Refuse a number among the labels that a legend of numbers does not explain."""
         if not any(map(class_number, self.names)):
             return
-        numbers = {class_number(label) for label in labels} - {None, NO_ANSWER, *self.names}
-        if numbers:
+        numbers = {class_number(label) for label in labels}
+        unexplained = numbers - {None, NO_ANSWER, *self.names}
+        if unexplained:
             raise InputError(
-                f"{source} has the class {listing(sorted(numbers, key=str))}, which the legend "
+                f"{source} has the class {listing(sorted(unexplained, key=str))}, which the legend "
                 f"({self}) lacks. Give every number a name, {HOW}"
             )
 
@@ -44,17 +49,26 @@ ORUK = Legend({str(number): name for number, name in enumerate(SHARED_SEVEN)})
 
 
 def read_legend(value: Pairs) -> Legend:
-    """
+    """Parse --legend: classes counted from 0, CODE=CLASS pairs, or "oruk" for oruk-bench's.
+
     >>> str(read_legend("sad,calm")), str(read_legend({1: "sad", "W": "angry"}))
     ('0 sad, 1 calm', '1 sad, w angry')
     """
     if isinstance(value, str) and value == "oruk":
         return ORUK
     pairs = read_pairs(value, "--legend")
-    if len({bool(code) for code, _ in pairs}) > 1 or not all(name for _, name in pairs):
+    codes = [code for code, _ in pairs]
+    some_lack_a_code = any(codes) and not all(codes)
+    if some_lack_a_code or not all(name for _, name in pairs):
         raise InputError(f"The legend is not complete. Give it {HOW}")
-    names = {class_key(code) if code else str(n): name for n, (code, name) in enumerate(pairs)}
-    if len(set(map(label_key, names.values()))) < len(pairs) or any(map(is_known, names)):
+
+    names = {}
+    for number, (code, name) in enumerate(pairs):
+        key = class_key(code) if code else str(number)
+        names[key] = name
+    classes = set(map(label_key, names.values()))
+    renames_an_emotion = any(map(is_known, names))
+    if len(classes) < len(pairs) or renames_an_emotion:
         raise InputError(
             "The legend must give each code a class of its own, and rename no emotion. "
             "To merge classes, use a scheme: see `tonebench list schemes`."

@@ -1,11 +1,13 @@
 """The reader for a user's own table of clips."""
 
+import math
 import os
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from tonebench.corpora import columns
@@ -13,7 +15,6 @@ from tonebench.corpora.annotations import read_annotations
 from tonebench.corpora.corpus import Corpus, grouped_by, make_corpus
 from tonebench.corpora.files import audio_files, by_stem
 from tonebench.corpora.legend import Legend
-from tonebench.corpora.segments import read_times, segment_ids
 from tonebench.errors import InputError
 from tonebench.media.audio import SUFFIXES
 from tonebench.records import Finding
@@ -21,12 +22,13 @@ from tonebench.tables import Table, read_table
 from tonebench.wording import count, listing
 
 OPTION = "--corpus-column"
+# Each column, with the other names that it goes by.
 COLUMNS = {
     "id": columns.ID,
     "path": columns.PATH,
     "speaker": [
-        *("speaker id", "speaker name", "spk", "spk id", "talker", "actor", "actor id"),
-        *("participant", "participant id", "subject", "subject id", "clusters"),
+        "speaker id", "speaker name", "spk", "spk id", "talker", "actor", "actor id",
+        "participant", "participant id", "subject", "subject id", "clusters",
     ],
     "dialogue": ["dialogue id", "dialog", "dialog id", "conversation", "conversation id"],
     "split": ["partition", "subset", "set"],
@@ -36,8 +38,9 @@ COLUMNS = {
     "start": ["start time", "start s", "start sec", "begin", "onset", "offset"],
     "end": ["end time", "end s", "end sec", "stop"],
     "synthetic": [],
-}
-ROLES = ("label", "labels", "raters", *COLUMNS)  # labels and raters each take several columns
+}  # fmt: skip
+_MULTI_COLUMN_ROLES = ("labels", "raters")
+ROLES = ("label", *_MULTI_COLUMN_ROLES, *COLUMNS)  # what OPTION can name a column for
 
 
 @dataclass(frozen=True)
@@ -45,100 +48,118 @@ class LoadOptions:
     """How to read a corpus."""
 
     audio: bool = True  # without it, no file is looked for and paths stay as written
-    columns: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, str] = field(default_factory=dict)  # the user's name for each role
     legend: Legend = field(default_factory=Legend)
     split: str | os.PathLike[str] | None = None  # EmoBox's manifests also say what the clips are
     download: bool = False
 
 
-WITH_AUDIO = LoadOptions()
+def read_own_table(source: Path | pd.DataFrame, name: str, options: LoadOptions) -> Corpus:
+    """Read a file or a DataFrame as the corpus `name`."""
+    return corpus_from_table(read_clip_table(source, options), name, options)
 
 
-def read_own_table(source: Path | pd.DataFrame, name: str, reading: LoadOptions) -> Corpus:
-    return corpus_from(read_clip_table(source, reading), name, reading)
-
-
-def read_clip_table(source: Path | pd.DataFrame, reading: LoadOptions) -> Table:
-    single = {role: h for role, h in reading.columns.items() if role not in ("labels", "raters")}
+def read_clip_table(source: Path | pd.DataFrame, options: LoadOptions) -> Table:
+    """Read a table and find its columns, by the user's names for them or else the usual ones."""
+    headers = {
+        role: header for role, header in options.columns.items() if role not in _MULTI_COLUMN_ROLES
+    }
     hints = [*columns.LABEL, *columns.TRUTH, *columns.VAGUE_ID]
-    option = "" if reading.audio else OPTION
-    table = read_table(source, COLUMNS, hints=hints, given=single, option=option)
-    for role, header in single.items():
+    option = "" if options.audio else OPTION
+    table = read_table(source, COLUMNS, hints=hints, given=headers, option=option)
+    for role, header in headers.items():
         if not columns.was_used(table, role, header):
             raise InputError(f"{table.source} has no column {header!r} for {OPTION} {role}.")
-    return (
-        table.find("label", ["label", *columns.TRUTH])
-        .find("label", columns.LABEL)
-        .find("label", ["target"])
-    )
+    table = table.find("label", ["label", *columns.TRUTH])
+    table = table.find("label", columns.LABEL)
+    return table.find("label", ["target"])
 
 
-def corpus_from(table: Table, name: str, reading: LoadOptions) -> Corpus:
+def corpus_from_table(table: Table, name: str, options: LoadOptions) -> Corpus:
+    """Turn a table from `read_clip_table` into a corpus: its labels, paths, times and ids."""
     if table.kind != "table":
         table = table.find("label", ["preds"])
-    # A column with nothing in it tells nothing, and an empty speaker column must not seem to.
-    empty = [c for c in table.rows if c != "label" and not table.rows[c].ne("").any()]
-    table = replace(table, rows=table.rows.drop(columns=empty))
+    table = _without_empty_columns(table)
     if list(table.rows) == ["label"]:
         table = table.numbered()
     table = columns.with_vague_id(table)
-    rows, multilabel, findings = read_annotations(table, name, reading.columns, reading.legend)
+    rows, multilabel, findings = read_annotations(table, name, options.columns, options.legend)
     table = replace(table, rows=rows)
     table.require("path", "id")
-    _refuse_faults(table, reading)
+    needs_paths = options.audio or "id" not in rows
+    _refuse_empty_cells(table, needs_paths)
 
-    if reading.audio:
-        found = rows["path"].map(lambda p: resolve(p, table.folder)) if "path" in rows else None
-        rows = rows.assign(path=_paths_by_id(table) if found is None else found)
-    times = read_times(table) if reading.audio or "id" not in rows else {}
+    if options.audio:
+        rows = rows.assign(path=_find_audio(table))
+    times = columns.read_times(table) if needs_paths else {}
     if "id" not in rows:
-        rows = rows.assign(id=segment_ids(_ids_from(rows["path"]), times))
+        rows = rows.assign(id=_make_ids(rows["path"], times))
     rows = rows.assign(**times)
     rows, repeats = columns.without_repeats(table, rows, "values")
     if repeats:
         message = f"Dropped {count(repeats, 'row')} that repeated an earlier row exactly."
         findings.append(Finding("duplicate_rows", "warning", name, message))
-    return make_corpus(name, rows, findings, None, multilabel, by_position=table.kind == "list")
+    by_position = table.kind == "list"
+    return make_corpus(name, rows, findings, multilabel=multilabel, by_position=by_position)
 
 
-def _refuse_faults(table: Table, reading: LoadOptions) -> None:
-    rows = table.rows
-    needs_path = reading.audio or "id" not in rows
-    for column in ("id", *["path"] * needs_path, grouped_by(rows)):
-        if column in rows:
-            table.refuse(rows[column] == "", f"no {column}. Fill it in, or remove the row.")
+def _without_empty_columns(table: Table) -> Table:
+    """Drop the columns with nothing in them, so that an empty `speaker` does not seem to be one."""
+    empty = [name for name in table.rows if name != "label" and not table.rows[name].ne("").any()]
+    return replace(table, rows=table.rows.drop(columns=empty))
+
+
+def _refuse_empty_cells(table: Table, needs_paths: bool) -> None:
+    required = ["id", "path"] if needs_paths else ["id"]
+    for column in [*required, grouped_by(table.rows)]:
+        if column in table.rows:
+            table.refuse(table.rows[column] == "", f"no {column}. Fill it in, or remove the row.")
 
 
 def resolve(written: str, folder: Path) -> str:
-    """The file that a cell means, also if it was written on another operating system."""
-    slashed = os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111 - never raises
-    spellings = [slashed, written, *(unicodedata.normalize(f, slashed) for f in ("NFC", "NFD"))]
-    candidates = [os.path.join(folder, text) for text in dict.fromkeys(spellings)]  # noqa: PTH118
-    found = next(filter(os.path.isfile, candidates), candidates[0])
-    return os.path.realpath(found) if ".." in slashed else os.path.normpath(found)
+    """Return the file that a cell means, also if it was written on another operating system.
+
+    This runs for every row, so it uses os.path, which is much faster than pathlib.
+    """
+    slashed = os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111
+    composed = unicodedata.normalize("NFC", slashed)
+    decomposed = unicodedata.normalize("NFD", slashed)
+    path = os.path.join(folder, slashed)  # noqa: PTH118
+    for spelling in dict.fromkeys([slashed, written, composed, decomposed]):
+        candidate = os.path.join(folder, spelling)  # noqa: PTH118
+        if os.path.isfile(candidate):  # noqa: PTH113
+            path = candidate
+            break
+    return os.path.realpath(path) if ".." in slashed else os.path.normpath(path)
 
 
-def _paths_by_id(table: Table) -> pd.Series:
+def _find_audio(table: Table) -> pd.Series:
+    """Return each row's file: its path, or else the file under the table's folder with its id."""
+    if "path" in table.rows:
+        return table.rows["path"].map(lambda cell: resolve(cell, table.folder))
     files = by_stem(audio_files(table.folder))
 
     def path_of(clip: str) -> str:
         stem = Path(clip).stem if clip.lower().endswith(SUFFIXES) else clip
-        found = files.get(stem, [Path(resolve(clip, table.folder))])
-        if len({path.parent for path in found}) > 1:
-            table.refuse(
-                table.rows["id"] == clip,
-                f"this could be any of {listing(found)}. Add a path column.",
-            )
-        return str(found[0])
+        paths = files.get(stem) or [Path(resolve(clip, table.folder))]
+        if len({path.parent for path in paths}) > 1:
+            cause = f"this could be any of {listing(paths)}. Add a path column."
+            table.refuse(table.rows["id"] == clip, cause)
+        return str(paths[0])
 
     return table.rows["id"].map(path_of)
 
 
-def _ids_from(paths: pd.Series) -> pd.Series:
-    """File stems, or where those clash, paths below the folder that they share."""
+def _make_ids(paths: pd.Series, times: dict[str, np.ndarray]) -> pd.Series:
+    """Name clips after their files' stems, and their times if they are only part of a file.
+
+    Where stems clash, the paths below the folder that they all share take their place.
+    """
     paths = paths.astype("str").str.replace("\\", "/")
-    stems = paths.str.replace(r"^.*/|\.[A-Za-z][A-Za-z0-9]{1,4}$", "", regex=True)
-    if stems.nunique() == paths.nunique():
-        return stems
-    shared = os.path.commonprefix([paths.min(), paths.max()]).rfind("/") + 1  # noqa: RUF071
-    return paths.str.slice(shared)
+    ids = paths.str.replace(r"^.*/|\.[A-Za-z][A-Za-z0-9]{1,4}$", "", regex=True)
+    if ids.nunique() != paths.nunique():
+        shared_prefix = os.path.commonprefix([paths.min(), paths.max()])  # noqa: RUF071
+        ids = paths.str.slice(shared_prefix.rfind("/") + 1)
+    for column in times.values():
+        ids = ids + ["" if math.isnan(seconds) else f"_{seconds:.3f}" for seconds in column]
+    return ids

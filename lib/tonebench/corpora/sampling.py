@@ -5,19 +5,23 @@ import pandas as pd
 from tonebench.cache import hash_of
 
 
-def ranks_in_class(clips: pd.DataFrame, seed: int) -> pd.Series:
-    """From 0, in a seeded order."""
-    order = clips["id"].map(lambda clip: hash_of([seed, clip])).sort_values()
-    return clips.loc[order.index].groupby("label").cumcount().reindex(clips.index)
-
-
 def balanced_sample(clips: pd.DataFrame, per_class: int, seed: int) -> pd.DataFrame:
-    return clips[ranks_in_class(clips, seed) < per_class]
+    """Take up to `per_class` clips of each class."""
+    return clips[_ranks_in_class(clips, seed) < per_class]
 
 
 def stratified_sample(clips: pd.DataFrame, limit: int, seed: int) -> pd.DataFrame:
-    """That many clips, with the classes in proportion and at least one of each."""
-    ranks = ranks_in_class(clips, seed)
-    places = (ranks + 0.5).where(ranks > 0, 0) / clips["label"].map(clips["label"].value_counts())
-    order = pd.DataFrame({"place": places, "label": clips["label"]}).sort_values(["place", "label"])
-    return clips[clips.index.isin(order.index[:limit])]
+    """Take `limit` clips, with the classes in proportion and at least one of each."""
+    ranks = _ranks_in_class(clips, seed)
+    class_sizes = clips["label"].map(clips["label"].value_counts())
+    # How far through its class each clip comes. The first of every class comes before all others.
+    quantiles = (ranks + 0.5).where(ranks > 0, 0) / class_sizes
+    order = pd.DataFrame({"quantile": quantiles, "label": clips["label"]})
+    chosen = order.sort_values(["quantile", "label"]).index[:limit]
+    return clips[clips.index.isin(chosen)]
+
+
+def _ranks_in_class(clips: pd.DataFrame, seed: int) -> pd.Series:
+    """Number the clips of each class from 0, in a seeded order."""
+    order = clips["id"].map(lambda clip: hash_of([seed, clip])).sort_values()
+    return clips.loc[order.index].groupby("label").cumcount().reindex(clips.index)

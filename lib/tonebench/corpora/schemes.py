@@ -2,11 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tonebench.corpora.catalogue import catalogue, name_key
 from tonebench.corpora.corpus import (
@@ -23,40 +23,60 @@ from tonebench.records import Finding
 from tonebench.tables.documents import read_document
 from tonebench.wording import count, listing, suggestion
 
-SchemeSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+SchemeSource: TypeAlias = str | os.PathLike[str] | Mapping[str, object]
 
 _FIELDS = ("description", "extends", "classes", "drop")
 
 
 @dataclass(frozen=True)
 class LabelScheme:
+    """The class that each label becomes.
+
+    Attributes:
+        name: What messages call the scheme.
+        description: A phrase about it, for `tonebench list schemes`.
+        targets: For the `label_key` of each listed label, its class, or None if it is dropped.
+        keeps_unlisted: Whether other labels stay as they are. If not, they are dropped.
+    """
+
     name: str
     description: str
-    targets: Mapping[str, str | None] = field(default_factory=dict)  # by label_key; None: dropped
+    targets: Mapping[str, str | None] = field(default_factory=dict)
     keeps_unlisted: bool = False
 
+    def __str__(self) -> str:
+        classes = ", ".join(" + ".join([name, *merged]) for name, merged in self.classes().items())
+        return ": ".join(part for part in (self.description, classes) if part)
+
     def class_of(self, label: str) -> str | None:
+        """Return the class that a label becomes, or None if it is dropped."""
         return self.targets.get(label_key(label), label if self.keeps_unlisted else None)
 
     def classes(self) -> dict[str, list[str]]:
-        """Each listed class, with what is merged into it."""
-        return {
-            name: [key for key, to in self.targets.items() if to == name and key != label_key(name)]
-            for name in sorted(set(filter(None, self.targets.values())))
-        }
+        """Return each listed class, with the other labels that are merged into it."""
+        names = sorted({target for target in self.targets.values() if target})
+        classes: dict[str, list[str]] = {name: [] for name in names}
+        for key, target in self.targets.items():
+            if target and key != label_key(target):
+                classes[target].append(key)
+        return classes
 
     def merges(self, counts: Counter[str]) -> list[str]:
-        return [
-            f"{label} into {target} ({times:,})"
-            for label, times in counts.most_common()
-            if (target := self.class_of(label)) and label_key(target) != label_key(label)
-        ]
+        """Describe each counted label that goes into another class: "calm into neutral (8)"."""
+        phrases = []
+        for label, times in counts.most_common():
+            target = self.class_of(label)
+            if target and label_key(target) != label_key(label):
+                phrases.append(f"{label} into {target} ({times:,})")
+        return phrases
 
-    def __str__(self) -> str:
-        classes = [" + ".join([name, *merged]) for name, merged in self.classes().items()]
-        return ": ".join(filter(None, (self.description, ", ".join(classes))))
+    def drops(self, counts: Counter[str]) -> list[str]:
+        """Describe each counted label that is dropped: "bored (16)"."""
+        commonest = counts.most_common()
+        return [f"{label} ({times:,})" for label, times in commonest if not self.class_of(label)]
 
-    def provenance(self) -> dict[str, Any]:
+    def provenance(self) -> dict[str, object]:
+        """Describe the scheme for results.json."""
         dropped = [key for key, target in self.targets.items() if target is None]
         return {"name": self.name, "classes": self.classes(), "dropped": dropped}
 
@@ -66,19 +86,20 @@ OWN = LabelScheme("own", "whatever classes the corpus has; the default", keeps_u
 
 @cache
 def built_in() -> dict[str, LabelScheme]:
-    written = read_document(Path(__file__).with_suffix(".yaml"))
+    """Return `own`, the schemes in schemes.yaml, and one for each catalogued corpus's classes."""
+    documents = read_document(Path(__file__).with_suffix(".yaml"))
     for name, entry in catalogue().items():
         if entry.classes:
-            written[name] = {"description": f"{entry.title}'s own", "classes": entry.classes}
-    return {OWN.name: OWN} | {name: _parse(name, fields) for name, fields in written.items()}
+            documents[name] = {"description": f"{entry.title}'s own", "classes": entry.classes}
+    return {OWN.name: OWN} | {name: _parse(name, fields) for name, fields in documents.items()}
 
 
 def open_scheme(source: SchemeSource) -> LabelScheme:
-    """A scheme by name, from a YAML or JSON file, or from a mapping of the same form."""
+    """Open a scheme by name, from a YAML or JSON file, or from a mapping of the same form."""
     if isinstance(source, Mapping):
         return _parse("custom", source)
     typed = os.fspath(source)
-    if scheme := _named(typed):
+    if scheme := _find_built_in(typed):
         return scheme
     if os.path.isfile(typed):  # noqa: PTH113 - never raises
         return _parse(Path(typed).name, read_document(Path(typed)))
@@ -88,13 +109,15 @@ def open_scheme(source: SchemeSource) -> LabelScheme:
     )
 
 
-def _named(name: str) -> LabelScheme | None:
-    return next(
-        (s for s in built_in().values() if name_key(s.name) == name_key(fold_text(name))), None
-    )
+def _find_built_in(name: str) -> LabelScheme | None:
+    for scheme in built_in().values():
+        if name_key(scheme.name) == name_key(fold_text(name)):
+            return scheme
+    return None
 
 
-def _parse(name: str, fields: Any) -> LabelScheme:
+def _parse(name: str, fields: object) -> LabelScheme:
+    """Check a scheme's fields as they were written, and make the scheme."""
     if not isinstance(fields, Mapping) or not fields:
         raise InputError(f"The scheme {name} must be a mapping, as in `classes: [angry, sad]`.")
     if unknown := [key for key in fields if key not in _FIELDS]:
@@ -102,77 +125,91 @@ def _parse(name: str, fields: Any) -> LabelScheme:
             f"The scheme {name} has a field {unknown[0]!r}, which is none of {listing(_FIELDS)}."
             + suggestion(str(unknown[0]), _FIELDS)
         )
-    base = _named(str(fields["extends"])) if "extends" in fields else LabelScheme(name, "")
+    base = _find_built_in(str(fields["extends"])) if "extends" in fields else LabelScheme(name, "")
     if base is None:
         raise InputError(f"The scheme {name} must extend one of: {listing(built_in(), limit=12)}.")
-    classes = fields.get("classes") or {}
-    if not isinstance(classes, Mapping):
-        classes = dict.fromkeys(_names(classes, name), ())
-    rules: list[tuple[str, str | None]] = [
-        (label, None) for label in _names(fields.get("drop"), name)
-    ]
-    for target, merged in zip(_names(list(classes), name), classes.values(), strict=True):
-        target = label_key(target) if is_known(target) else target
-        rules += [(label, target) for label in (target, *_names(merged, name))]
-    own: dict[str, str | None] = {}
-    for label, place in rules:
-        if own.setdefault(label_key(label), place) != place:
-            raise InputError(f"The scheme {name} puts {label!r} in two places.")
+
+    listed = _parse_targets(name, fields.get("classes") or {}, fields.get("drop"))
     # What the base merged into a class follows that class, if this scheme moves or drops it.
-    targets = {key: to and own.get(label_key(to), to) for key, to in base.targets.items()} | own
+    inherited = {
+        key: listed.get(label_key(target), target) if target else None
+        for key, target in base.targets.items()
+    }
+    targets = inherited | listed
     check_class_count(targets, f"The scheme {name}")
     if not base.keeps_unlisted and not any(targets.values()):
         raise InputError(f"The scheme {name} has no classes. List some, or add `extends: own`.")
     return LabelScheme(name, str(fields.get("description", "")), targets, base.keeps_unlisted)
 
 
-def _names(value: Any, scheme: str) -> list[str]:
+def _parse_targets(name: str, classes: object, drop: object) -> dict[str, str | None]:
+    """Turn the fields `classes`, which is a list or a mapping, and `drop` into targets."""
+    if not isinstance(classes, Mapping):
+        classes = dict.fromkeys(_parse_labels(name, classes), ())
+    rules: list[tuple[str, str | None]] = [(label, None) for label in _parse_labels(name, drop)]
+    for written, merged in zip(_parse_labels(name, list(classes)), classes.values(), strict=True):
+        class_name = label_key(written) if is_known(written) else written
+        rules += [(label, class_name) for label in (class_name, *_parse_labels(name, merged))]
+
+    targets: dict[str, str | None] = {}
+    for label, target in rules:
+        if targets.setdefault(label_key(label), target) != target:
+            raise InputError(f"The scheme {name} puts {label!r} in two places.")
+    return targets
+
+
+def _parse_labels(name: str, value: object) -> list[str]:
+    """Read a list of labels, or a text with commas between them."""
     items = value.split(",") if isinstance(value, str) else value or []
     if not isinstance(items, list | tuple) or not all(isinstance(i, str | int) for i in items):
-        raise InputError(f"The scheme {scheme} has {value!r} where a list of classes belongs.")
-    names = [str(item).strip() for item in items if str(item).strip() not in ("", "null")]
-    if any(SEPARATOR in name for name in names):
-        raise InputError(f"The scheme {scheme} has a class with {SEPARATOR} in it. Write a list.")
-    return names
+        raise InputError(f"The scheme {name} has {value!r} where a list of classes belongs.")
+    labels = [str(item).strip() for item in items]
+    if any(SEPARATOR in label for label in labels):
+        raise InputError(f"The scheme {name} has a class with {SEPARATOR} in it. Write a list.")
+    return [label for label in labels if label not in ("", "null")]
 
 
 def apply_scheme(corpus: Corpus, scheme: LabelScheme) -> Corpus:
-    """The corpus in the scheme's classes, with findings that count every change."""
+    """Return the corpus in the scheme's classes, with findings that count every change."""
     if scheme is OWN:
         return corpus
-    counts, votes = corpus.class_counts, votes_of(corpus.clips)
-    names = {label: scheme.class_of(label) for label in [*counts, *votes.columns]}
-    if not any(names[label] for label in counts):
+    votes = votes_of(corpus.clips)
+    class_of = {label: scheme.class_of(label) for label in [*corpus.class_counts, *votes.columns]}
+    if not any(class_of[label] for label in corpus.class_counts):
         raise InputError(
             f"The scheme {scheme.name} keeps none of the classes of {corpus.name}: "
-            f"{listing(sorted(counts))}."
+            f"{listing(sorted(corpus.class_counts))}."
         )
-    labels = relabel(corpus.clips["label"], names, corpus.multilabel)
-    dropped = labels.isna() & corpus.clips["label"].notna()
-    clips = with_votes(corpus.clips.assign(label=labels), merge_columns(votes, names))
-    vote_counts = Counter(votes.sum().round().astype(int).to_dict())
-    findings = _changes(corpus, scheme, vote_counts, corpus.clips["id"][dropped].tolist())
+    labels = relabel(corpus.clips["label"], class_of, corpus.multilabel)
+    is_dropped = labels.isna() & corpus.clips["label"].notna()
+    clips = with_votes(corpus.clips.assign(label=labels), merge_columns(votes, class_of))
+    vote_totals = votes.sum().round().astype(int)
+    vote_counts = Counter(vote_totals[vote_totals > 0].to_dict())
+    findings = _report_changes(corpus, scheme, vote_counts, corpus.clips["id"][is_dropped].tolist())
     return replace(
         corpus,
-        clips=clips[~dropped].reset_index(drop=True),
+        clips=clips[~is_dropped].reset_index(drop=True),
         findings=(*corpus.findings, *findings),
     )
 
 
-def _changes(
-    corpus: Corpus, scheme: LabelScheme, votes: Counter[str], dropped: list[str]
-) -> Iterable[Finding]:
-    sides = {"labels": corpus.class_counts, "votes": +votes}
-    merged = [f"{side} of {listing(m)}" for side, n in sides.items() if (m := scheme.merges(n))]
+def _report_changes(
+    corpus: Corpus, scheme: LabelScheme, vote_counts: Counter[str], dropped_ids: list[str]
+) -> Iterator[Finding]:
+    """Report the labels and votes that the scheme merges, and those that it drops."""
+    merged = []
+    dropped = []
+    for kind, counts in (("labels", corpus.class_counts), ("votes", vote_counts)):
+        if merges := scheme.merges(counts):
+            merged.append(f"{kind} of {listing(merges)}")
+        if drops := scheme.drops(counts):
+            dropped.append(f"{kind} of {listing(drops)}")
     if merged:
         message = f"The scheme {scheme.name} merged {'; and '.join(merged)}."
         yield Finding("label_merge", "warning", corpus.name, message)
-    lost = []
-    for side, counts in sides.items():
-        if gone := [f"{c} ({n:,})" for c, n in counts.most_common() if not scheme.class_of(c)]:
-            lost.append(f"{side} of {listing(gone)}")
-    if lost:
-        message = f"The scheme {scheme.name} dropped {'; and '.join(lost)}."
-        if dropped:
-            message += f" That leaves out {len(dropped):,} of {count(len(corpus.clips), 'clip')}."
-        yield Finding("label_drop", "warning", corpus.name, message, tuple(dropped))
+    if dropped:
+        message = f"The scheme {scheme.name} dropped {'; and '.join(dropped)}."
+        if dropped_ids:
+            total = count(len(corpus.clips), "clip")
+            message += f" That leaves out {len(dropped_ids):,} of {total}."
+        yield Finding("label_drop", "warning", corpus.name, message, tuple(dropped_ids))

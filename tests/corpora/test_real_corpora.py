@@ -52,15 +52,16 @@ def test_sample_prediction_files_score_their_reference_figures(file, expected):
     samples = Path(os.environ.get("TONEBENCH_DATA", "unset"), "..", "inputs")
     if not samples.is_dir():
         pytest.skip("needs the sample prediction files in inputs/, beside TONEBENCH_DATA")
-    found = values(tonebench.score(samples / file, samples / "labels.csv"))
-    assert (found["accuracy"], found["uar"], found["macro_f1"]) == pytest.approx(expected, abs=6e-5)
+    scores = values(tonebench.score(samples / file, samples / "labels.csv"))
+    figures = (scores["accuracy"], scores["uar"], scores["macro_f1"])
+    assert figures == pytest.approx(expected, abs=6e-5)
 
 
 def test_a_ravdess_clip_as_mp3_under_another_actor_is_found(ravdess, tmp_path):
     path = write_audio(tmp_path / "copy.mp3", read_audio(Path(ravdess["path"][100])).samples)
     copy = ravdess[100:101].assign(id="copy", path=str(path), speaker="25")
-    found = tonebench.audit(pd.concat([ravdess, copy])).findings["clips"].tolist()
-    assert found[1:] == [[ravdess["id"][100], "copy"]]
+    named = tonebench.audit(pd.concat([ravdess, copy])).findings["clips"].tolist()
+    assert named[1:] == [[ravdess["id"][100], "copy"]]
 
 
 def test_crema_d_joins_all_its_votes_and_can_take_the_perceived_label(real_corpus):
@@ -74,6 +75,6 @@ def test_crema_d_joins_all_its_votes_and_can_take_the_perceived_label(real_corpu
 def test_the_audit_finds_crema_ds_identical_pairs_its_recut_takes_and_its_silence(real_corpus):
     clips = tonebench.load(real_corpus("crema-d")).clips
     concerned = clips["id"].str.match("10(06|13|17|20|28|45|56|67|72|76)")  # all 91 take minutes
-    found = tonebench.audit(clips[concerned]).findings.groupby("kind")["clips"].agg(list)
-    assert [len(clips) // 2 for clips in found["duplicate_audio"]] == [3, 7]
-    assert found["silent"] == [["1076_MTI_SAD_XX"]]
+    named = tonebench.audit(clips[concerned]).findings.groupby("kind")["clips"].agg(list)
+    assert [len(clips) // 2 for clips in named["duplicate_audio"]] == [3, 7]
+    assert named["silent"] == [["1076_MTI_SAD_XX"]]
