@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 import tonebench
 from tests.support import (
-    FIXTURES,
     make_clips,
     messages,
     run_steps,
@@ -28,7 +27,6 @@ from tonebench.models.batching import shuffled_batches
 from tonebench.models.encoder import Encoder
 from tonebench.systems.registry import open_systems
 
-FIXTURE = FIXTURES / "system-format-1"
 QUICK = "+rate=3e-3+batch=4"
 
 
@@ -55,7 +53,7 @@ def test_each_family_learns_and_reloads_with_the_same_answers(models, clips, tmp
     system, trained, audited = fitted(name, clips)
     curve = system.provenance()["fits"][0]["curve"]
     assert curve[-1]["train_loss"] < curve[0]["train_loss"]
-    before = trained.answers(audited)
+    before = trained.predict(audited)
     saved = tonebench.train(clips, name, tmp_path / "saved")
     after = tonebench.evaluate(clips, saved).predictions.set_index("id").loc[audited["id"]]
     assert after["p_angry"].to_numpy() == pytest.approx(before["p_angry"].to_numpy(), abs=1e-5)
@@ -119,8 +117,8 @@ def test_accumulating_a_batch_gives_its_gradient(models, clips, tmp_path, monkey
     monkeypatch.setattr(encoder_classifier, "_DROPOUT", 0)
     name = f"finetune:{models['whisper']}+epochs=1+rate=1e-3+batch=8"
     whole, parts = (fitted(name + option, clips) for option in ("", "+accumulate=3"))
-    assert parts[1].answers(parts[2])["p_sad"].to_numpy() == pytest.approx(
-        whole[1].answers(whole[2])["p_sad"].to_numpy(), abs=1e-4
+    assert parts[1].predict(parts[2])["p_sad"].to_numpy() == pytest.approx(
+        whole[1].predict(whole[2])["p_sad"].to_numpy(), abs=1e-4
     )
 
 
@@ -221,13 +219,3 @@ def test_an_epoch_holds_each_clip_once(lengths, size):
     batches = shuffled_batches(lengths, size, np.random.RandomState(0))
     assert sorted(position for batch in batches for position in batch) == list(range(len(lengths)))
     assert len(batches) == -(-len(lengths) // size)
-
-
-def test_a_system_saved_in_format_1_gives_the_answers_that_it_gave():
-    expected = pd.read_csv(FIXTURE / "finetune.csv")
-    clips = tonebench.load("demo").clips
-    found = tonebench.evaluate(
-        clips[clips["id"].isin(expected["id"])], FIXTURE / "finetune", split="speakers:2"
-    )
-    found = found.predictions.set_index("id").loc[expected["id"]]
-    assert found["p_angry"].to_numpy() == pytest.approx(expected["p_angry"].to_numpy(), abs=1e-4)

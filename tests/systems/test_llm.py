@@ -11,13 +11,12 @@ import torch
 
 import tonebench
 from tests.models.tiny_llms import save_tiny_llm
-from tests.support import FIXTURES, WHISPER, make_clips, messages, run_steps, tone, write_audio
+from tests.support import WHISPER, make_clips, messages, run_steps, tone, write_audio
 from tonebench.corpora.audit import audit_corpus
 from tonebench.media.audio import read_audio
 from tonebench.models.chat import Request
 from tonebench.models.language_model import LanguageModel
 from tonebench.models.transcriber import Transcriber
-from tonebench.systems.description import describe
 from tonebench.systems.registry import open_systems
 
 FAMILIES = ["qwen2_audio", "audioflamingo3", "qwen2_5_omni", "voxtral"]
@@ -93,7 +92,7 @@ def test_an_adapter_learns_and_reloads_with_the_same_answers(tiny, clips, tmp_pa
     name = f"llm:{base}{LORA}+epochs=4+likelihood"
     [system] = open_systems([name])
     audited = audit_corpus(tonebench.load(clips)).clips
-    before = system.fit(audited, 0).answers(audited)
+    before = system.fit(audited, 0).predict(audited)
     curve = system.provenance()["fits"][0]["curve"]
     assert curve[-1]["train_loss"] < 0.8 * curve[0]["train_loss"]
     saved = tonebench.train(clips, name, tmp_path / "saved")
@@ -127,23 +126,6 @@ def test_adapters_fill_the_cross_corpus_matrix(tiny, tmp_path):
     assert "Trained on first" in result.details().html
 
 
-def test_the_cascade_is_told_the_words_and_the_voice_or_the_words_alone(tiny):
-    clips = audit_corpus(tonebench.load(tonebench.load("demo").clips[:40:20])).clips
-    both, words = open_systems([f"cascade:{tiny('text')}+asr={WHISPER}{o}" for o in ("", "+words")])
-    told, bare = (system.requests(clips, "Which?")[0].text for system in (both, words))
-    assert " Hz)" in told
-    assert "Voice:" not in bare
-    assert 'Words: "' in bare
-
-
-def test_the_description_measures_pitch_level_and_pauses():
-    told = describe(np.concatenate([tone(300), np.zeros(8000), tone(300)]), "one two")
-    assert all(
-        part in told for part in ("loud (-13 dBFS)", "high pitch (300 Hz)", "flat", "pauses: 1")
-    )
-    assert describe(np.zeros(8000), "") == "silence"
-
-
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
 def test_whisper_hears_the_last_second_of_a_long_clip_and_invents_nothing_for_silence(tmp_path):
     subprocess.run(
@@ -173,12 +155,3 @@ def test_whisper_hears_the_last_second_of_a_long_clip_and_invents_nothing_for_si
 def test_a_faulty_system_is_refused(tiny, system, cause):
     with pytest.raises(tonebench.InputError, match=cause):
         open_systems([system.format(text=tiny("text"), speech=tiny("qwen2_audio"))])
-
-
-def test_an_adapter_saved_in_format_1_gives_the_answers_that_it_gave():
-    folder = FIXTURES / "system-format-1"
-    clips = tonebench.load("demo").clips.query("speaker >= 'v09'")[::6]
-    system = f"{folder / 'lora'}+likelihood+base={folder / 'lora-base'}"
-    found = tonebench.evaluate(clips, system, split="speakers:2").predictions.set_index("id")
-    expected = pd.read_csv(folder / "lora.csv", index_col="id")["p_sad"]
-    assert found["p_sad"].to_dict() == pytest.approx(expected.to_dict(), abs=1e-3)

@@ -6,10 +6,15 @@ import pandas as pd
 import pytest
 
 import tonebench
-from tests.support import ROOT, WHISPER, headline, messages, run_command, save_tiny_model
+from tests.support import FIXTURES, WHISPER, headline, messages, run_command, save_tiny_model
 from tonebench import InputError
+from tonebench.corpora.audit import audit_corpus
+from tonebench.systems import saved
+from tonebench.systems.registry import open_systems
+from tonebench.systems.system import SavedFiles
+from tonebench.systems.training_set import TrainingSet
 
-FIXTURES = ROOT / "tests" / "fixtures"
+FORMAT_1 = FIXTURES / "system-format-1"
 
 
 @pytest.fixture
@@ -83,9 +88,63 @@ def test_training_replaces_only_a_saved_system(clips, tmp_path):
     assert not (tmp_path / "saved").exists()
 
 
-@pytest.mark.parametrize("name", ["acoustic", "whisper"])
-def test_a_system_saved_in_format_1_still_gives_its_answers(name):
+def test_saving_again_replaces_a_file_of_any_name_and_keeps_the_user_s(clips, tmp_path):
+    audit = audit_corpus(tonebench.load(clips))
+    folder = tmp_path / "saved"
+
+    def save(content):
+        files = SavedFiles({"kind": "new", "classes": []}, {"trees/first.json": content})
+        saved.save(folder, files, TrainingSet.of(audit, audit.clips), seed=0)
+
+    save(b"old")
+    (folder / "notes.txt").write_text("mine")
+    save(b"new")
+    assert (folder / "trees" / "first.json").read_bytes() == b"new"
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_only_a_saved_adapter_takes_the_options_of_a_prompt():
+    with pytest.raises(InputError, match=r"saved probe system, so it has no option \+likelihood"):
+        open_systems(f"{FORMAT_1 / 'acoustic'}+likelihood")
+
+
+def expected_provenance(stored):
+    """Every field of a system.json that the provenance reports, as it is reported."""
+    training = stored["trained_on"]
+    method = f"{stored['method']}, trained on {training['clips']} clips of {training['corpus']}"
+    expected = {"method": method, "trained_on": training["corpus"], "learns": False}
+    if stored["kind"] == "lora":
+        expected["method"] += ", with each label's likelihood"
+        expected["adapter"] = stored["files"]["adapter_model.safetensors"]
+        expected["revision"] = stored["base"]["revision"]
+        return expected
+    expected["weights"] = stored["files"]["weights.safetensors"]
+    if stored["kind"] == "finetune":
+        expected["fit"] = [expected["weights"], stored["settings"]["seconds"]]
+        return expected
+    return expected | {name: value for name, value in stored["features"].items() if name != "model"}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "tolerance"),
+    [
+        ("acoustic", "", 2e-3),
+        ("whisper", "", 2e-3),
+        ("finetune", "", 1e-4),
+        ("lora", f"+likelihood+base={FORMAT_1 / 'lora-base'}", 1e-3),
+    ],
+    ids=["acoustic", "whisper", "finetune", "lora"],
+)
+def test_a_system_saved_in_format_1_opens_whole(name, options, tolerance):
+    stored = json.loads((FORMAT_1 / name / "system.json").read_text())
+    expected = pd.read_csv(FORMAT_1 / f"{name}.csv", index_col="id").sort_index()
     clips = tonebench.load("demo").clips.query("speaker >= 'v09'")[::6]
-    result = tonebench.evaluate(clips, FIXTURES / "system-format-1" / name, split="speakers:2")
-    expected = pd.read_csv(FIXTURES / "system-format-1" / f"{name}.csv", index_col="id")
-    np.testing.assert_allclose(probabilities(result), expected, atol=2e-3)
+
+    result = tonebench.evaluate(clips, f"{FORMAT_1 / name}{options}", split="speakers:2")
+
+    predicted = probabilities(result)
+    assert list(predicted.columns) == [f"p_{label}" for label in stored["classes"]]
+    pd.testing.assert_frame_equal(predicted[expected.columns], expected, rtol=0, atol=tolerance)
+    [provenance] = result._record.provenance["systems"].values()
+    reported = expected_provenance(stored)
+    assert {field: provenance.get(field) for field in reported} == reported

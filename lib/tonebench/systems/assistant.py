@@ -1,58 +1,233 @@
-"""A spoken assistant that is run live: a Python function, or an endpoint."""
+"""Dialogue systems that are run live: a user's function that replies, or an endpoint."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from tonebench.cache import hash_file
-from tonebench.corpora.references import EMOVA_FIELDS, from_emova
+from tonebench.cache import Cache, hash_file, hash_of
+from tonebench.corpora.references import EMOVA_FIELDS, FIELDS, from_emova
 from tonebench.errors import InputError
 from tonebench.media.audio import read_audio
-from tonebench.models.chat import Chat, Request
+from tonebench.media.storing import store_sound, store_video
+from tonebench.models.chat import Request
+from tonebench.progress import Bar
 from tonebench.records import function_name
-from tonebench.systems import language
-from tonebench.systems.function import import_function
-from tonebench.systems.live import Call, LiveFunction, Reply
-from tonebench.systems.settings import ENDPOINT
-from tonebench.systems.specification import parse_specification
+from tonebench.systems.endpoint import CHAT_OPTIONS, open_endpoint
+from tonebench.systems.function import (
+    FAILURES_BEFORE_GIVING_UP,
+    UserFunction,
+    describe_error,
+    find_function,
+)
+from tonebench.systems.prompted import TOKENS
+from tonebench.systems.registry import KindTable
+from tonebench.systems.specification import PYTHON, Kind, Specification
 
-_MAX_TOKENS = 1024
-_SPOKEN = (
+_DEFAULT_TOKENS = 1024
+_SPOKEN_PROMPT = (
     "Answer the spoken question, in its language. Reply with one JSON object and nothing else. Its "
     'keys are "{heard}" (the words that you heard), "{text}" (your answer), "{emotion}" (how you '
     'would say it: neutral, happy, sad or angry) and "{pitch}" (low, normal or high).'
 ).format(**EMOVA_FIELDS)
+_MEDIA_STORES = {"audio": store_sound, "video": store_video}
+
+# A row of a table of replies: its `status`, and any of `references.FIELDS` or a failure's `cause`.
+ReplyRow: TypeAlias = dict[str, str]
+
+
+class Call(NamedTuple):
+    """One call of a `DialogueFunction` that is yet to be made."""
+
+    id: str  # of the item or turn that it replies to
+    content: object  # in JSON's types, everything that the reply can depend on
+    invoke: Callable[[Callable[..., object]], object]  # calls the function that it is given
+
+
+class DialogueFunction:
+    """A user's function that replies in text, speech or video.
+
+    `called_with` is a phrase for its arguments, for the message if it cannot be called.
+    """
+
+    def __init__(self, spec: Specification, called_with: str) -> None:
+        function = find_function(spec)
+        self.name = spec.name
+        self._user = UserFunction(function, function_name(function))
+        self._called_with = called_with
+        self._has_worked = False
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def replies(self, calls: Iterable[Call], total: int) -> list[ReplyRow]:
+        """Make each call whose reply is not in the cache. `total` is for the progress bar."""
+        cache = None if self._user.version is None else Cache("assistants", self._recipe())
+        replies = []
+        for call in Bar(calls, total=total, desc=self.name, delay=1):
+            key = hash_of(call.content)
+            reply = cache.get_json(key) if cache else None
+            if reply is None or _lacks_media(reply):
+                reply = self._call(call)
+                if cache and reply["status"] != "failed":
+                    cache.put_json(key, reply)
+            replies.append(reply)
+        return replies
+
+    def _recipe(self) -> dict[str, object]:
+        module = sys.modules.get(self._user.function.__module__)
+        return self.provenance() | {"name": self.name, "file": getattr(module, "__file__", None)}
+
+    def _call(self, call: Call) -> ReplyRow:
+        returned, error = self._user.call(call.invoke)
+        if error is None:
+            self._has_worked = True
+            return self._read(returned)
+
+        # A TypeError from a function that has never worked suggests that it takes other arguments.
+        is_hopeless = isinstance(error, TypeError) or self._user.calls == FAILURES_BEFORE_GIVING_UP
+        if is_hopeless and not self._has_worked:
+            raise InputError(
+                f"{self.name} failed on {call.id}: {describe_error(error)}. It is called with "
+                f"{self._called_with}."
+            ) from error
+        return {"status": "failed", "cause": describe_error(error)}
+
+    def _read(self, returned: object) -> ReplyRow:
+        """Read plain text, EMOVA's JSON or a mapping of fields, and store any sound or video."""
+        if returned is None or isinstance(returned, str):
+            text = (returned or "").strip()
+            is_plain = text and EMOVA_FIELDS["text"] not in text
+            return {"text": text, "status": "ok"} if is_plain else from_emova(text)
+        if not isinstance(returned, Mapping) or not returned.keys() <= set(FIELDS):
+            raise InputError(
+                f"{self.name} must return text, or a mapping with keys among {', '.join(FIELDS)}."
+            )
+        reply = {}
+        for name, value in returned.items():
+            if value is None:
+                continue
+            if name in _MEDIA_STORES:
+                reply[name] = _MEDIA_STORES[name](value, self.name)
+            else:
+                reply[name] = str(value).strip()
+        return reply | {"status": "ok"}
+
+    def provenance(self) -> dict[str, object]:
+        return {"method": self._user.method, "version": self._user.version}
+
+
+def _lacks_media(reply: ReplyRow) -> bool:
+    """Whether a cached reply names a sound or a video that has since been deleted."""
+    return any(name in reply and not Path(reply[name]).exists() for name in _MEDIA_STORES)
+
+
+class _QuestionRow(Protocol):
+    """A row of references, as `DataFrame.itertuples` gives it. What it lacks is empty."""
+
+    id: str
+    question: str
+    question_audio: str
+    image: str
 
 
 class Assistant:
+    """A system that answers single questions, whether they are spoken or written."""
+
     name: str
 
     def replies(self, items: pd.DataFrame) -> pd.DataFrame:
-        """To each spoken question and each written one, or to the written ones alone."""
-        spoken, written = items[items["question_audio"] != ""], items[items["question"] != ""]
+        """Ask each written question and each spoken one, and return a row for each item."""
+        written = items[items["question"] != ""]
         from_text = pd.DataFrame(self.ask(written, spoken=False), written["id"])
         from_text = from_text.rename(columns={"text": "text_from_text"})
+
+        spoken = items[items["question_audio"] != ""]
         if spoken.empty:
             return from_text.reset_index()
         from_speech = pd.DataFrame(self.ask(spoken, spoken=True), spoken["id"])
-        written_side = from_text.filter(["text_from_text", "cause"])
-        rows = from_speech.join(
-            written_side.rename(columns={"cause": "written_cause"}), how="outer"
-        )
+
+        from_text = from_text.filter(["text_from_text", "cause"])
+        from_text = from_text.rename(columns={"cause": "written_cause"})
+        rows = from_speech.join(from_text, how="outer")
         return rows.fillna({"status": "missing"}).reset_index()
 
-    def ask(self, items: pd.DataFrame, spoken: bool) -> list[Reply]:
+    def ask(self, items: pd.DataFrame, spoken: bool) -> list[ReplyRow]:
+        """Return the reply to each item's spoken question, or to each one's written question."""
         raise NotImplementedError
 
-    def provenance(self) -> dict[str, Any]:
+    def provenance(self) -> dict[str, object]:
+        """Return what identifies the assistant, with a phrase for it as `method`."""
         raise NotImplementedError
 
 
-def _samples(path: str) -> np.ndarray:
+class _FunctionAssistant(Assistant):
+    """A user's function of a question's text or audio, and of its image."""
+
+    def __init__(self, spec: Specification) -> None:
+        self.name = spec.name
+        self._function = DialogueFunction(spec, "the keywords question, audio and image")
+
+    def ask(self, items: pd.DataFrame, spoken: bool) -> list[ReplyRow]:
+        calls = (_question_call(item, spoken) for item in items.itertuples())
+        return self._function.replies(calls, len(items))
+
+    def provenance(self) -> dict[str, object]:
+        return self._function.provenance()
+
+
+def _question_call(item: _QuestionRow, spoken: bool) -> Call:
+    def invoke(function: Callable[..., object]) -> object:
+        image = item.image or None
+        if spoken:
+            return function(question=None, audio=_read_samples(item.question_audio), image=image)
+        return function(question=item.question, audio=None, image=image)
+
+    question = _file_hash(item.question_audio) if spoken else item.question
+    return Call(item.id, [spoken, question, _file_hash(item.image)], invoke)
+
+
+class _EndpointAssistant(Assistant):
+    """A speech LLM behind an endpoint, which answers in text only."""
+
+    def __init__(self, spec: Specification) -> None:
+        self.name = spec.name
+        self._chat = open_endpoint(spec)
+        self._max_tokens = spec.value(TOKENS) or _DEFAULT_TOKENS
+
+    def ask(self, items: pd.DataFrame, spoken: bool) -> list[ReplyRow]:
+        requests = [self._request(item, spoken) for item in items.itertuples()]
+        rows = []
+        for reply in self._chat.ask(requests, self.name):
+            if reply.failure:
+                rows.append({"status": "failed", "cause": reply.failure})
+            elif spoken:
+                rows.append(from_emova(reply.text))
+            else:
+                rows.append({"text": reply.text.strip(), "status": "ok"})
+        return rows
+
+    def _request(self, item: _QuestionRow, spoken: bool) -> Request:
+        if not spoken:
+            return Request(item.question, self._max_tokens, image=item.image)
+        return Request(
+            _SPOKEN_PROMPT,
+            self._max_tokens,
+            audio_hash=_file_hash(item.question_audio),
+            audio=partial(_read_samples, item.question_audio),
+            image=item.image,
+        )
+
+    def provenance(self) -> dict[str, object]:
+        method = f"{self._chat.recipe['model']} through an endpoint"
+        return self._chat.provenance() | {"method": method}
+
+
+def _read_samples(path: str) -> np.ndarray:
     return read_audio(Path(path)).samples
 
 
@@ -60,68 +235,30 @@ def _file_hash(path: str) -> str | None:
     return hash_file(Path(path)) if path else None
 
 
-class _Remote(Assistant):
-    def __init__(self, name: str, chat: Chat, max_tokens: int) -> None:
-        self.name, self._chat, self._most_tokens = name, chat, max_tokens
+ASSISTANTS: KindTable[Assistant] = KindTable(
+    "system",
+    {
+        PYTHON: Kind(
+            usage="python:module.function",
+            description="your function from a question to a reply",
+            build=_FunctionAssistant,
+        ),
+        "api": Kind(
+            usage="api:MODEL@URL",
+            description="a speech LLM behind an OpenAI-compatible endpoint",
+            build=_EndpointAssistant,
+            options=CHAT_OPTIONS,
+        ),
+    },
+)
 
-    def ask(self, items: pd.DataFrame, spoken: bool) -> list[Reply]:
-        requests = [
-            Request(
-                _SPOKEN if spoken else item.question,
-                self._most_tokens,
-                _file_hash(item.question_audio) if spoken else None,
-                partial(_samples, item.question_audio) if spoken else None,
-                image=item.image,
-            )
-            for item in items.itertuples()
-        ]
-        return [
-            {"status": "failed", "cause": reply.failure}
-            if reply.failure
-            else (
-                from_emova(reply.text) if spoken else {"text": reply.text.strip(), "status": "ok"}
-            )
-            for reply in self._chat.ask(requests, self.name)
-        ]
-
-    def provenance(self) -> dict[str, Any]:
-        return self._chat.provenance() | {
-            "method": f"{self._chat.recipe['model']} through an endpoint"
-        }
-
-
-class _Function(Assistant):
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        self.name = name
-        self._live = LiveFunction(name, function, "the keywords question, audio and image")
-
-    def ask(self, items: pd.DataFrame, spoken: bool) -> list[Reply]:
-        return self._live.replies((_call(item, spoken) for item in items.itertuples()), len(items))
-
-    def provenance(self) -> dict[str, Any]:
-        return self._live.provenance()
-
-
-def _call(item: Any, spoken: bool) -> Call:
-    def make(function: Callable[..., Any]) -> Any:
-        question, audio = (None, _samples(item.question_audio)) if spoken else (item.question, None)
-        return function(question=question, audio=audio, image=item.image or None)
-
-    asked = _file_hash(item.question_audio) if spoken else item.question
-    return Call(item.id, [spoken, asked, _file_hash(item.image)], make)
-
-
-def open_assistant(name: str, source: Any) -> Assistant:
-    if callable(source):
-        return _Function(name or f"python:{function_name(source)}", source)
-    asked = parse_specification(str(source))
-    if asked.kind == "python" and not asked.options:
-        return _Function(name or asked.name, import_function(asked.model))
-    if asked.kind != "api" or not asked.endpoint:
-        raise InputError("An assistant is python:module.function, or api:MODEL@URL.")
-    settings = language.chat_settings(asked, ENDPOINT)
-    return _Remote(
-        name or asked.name,
-        language.open_chat(asked, settings, hears=True),
-        settings["tokens"] or _MAX_TOKENS,
-    )
+DIALOGUE_FUNCTIONS = KindTable(
+    "system",
+    {
+        PYTHON: Kind(
+            usage="python:module.function",
+            description="your function from the earlier turns of a dialogue to the next",
+            build=partial(DialogueFunction, called_with="one argument: the list of earlier turns"),
+        ),
+    },
+)

@@ -1,38 +1,66 @@
-"""Somebody's finished classifier, whose labels are matched to the corpus's by name."""
-
-from typing import Any
+"""The kind `classifier:MODEL`: a finished audio classifier, whose labels are matched by name."""
 
 import pandas as pd
 
-from tonebench.corpora.legend import Legend
 from tonebench.errors import InputError
 from tonebench.labels import class_number
-from tonebench.models.audio_classifier import AudioClassifier
 from tonebench.models.features import Features
-from tonebench.systems.pretrained import Pretrained, Reply
+from tonebench.systems.pretrained import LEGEND, LEGEND_OPTION, Output, Pretrained
+from tonebench.systems.specification import EXPOSURE, Kind, Specification, switch
 from tonebench.wording import listing
+
+_REMOTE_CODE = switch("remote-code", in_name=False)
 
 
 class Classifier(Pretrained):
-    def __init__(
-        self, name: str, model: AudioClassifier, title: str, legend: Legend, exposure: str | None
-    ) -> None:
-        super().__init__(name, legend, exposure)
-        self._labels, self._title, self._scores = model.labels, title, Features(model, name)
-        if legend and not legend.covers(model.labels):
+    """A Hugging Face audio-classification checkpoint, with its own head."""
+
+    def __init__(self, spec: Specification) -> None:
+        from tonebench.models.audio_classifier import AudioClassifier
+
+        model = AudioClassifier(spec.model, remote_code=spec.value(_REMOTE_CODE))
+        super().__init__(spec)
+        self._title = spec.title
+        self._labels = model.labels
+        self._scores = Features(model, self.name)
+        self._check_legend()
+        self.classes = self.apply_legend(self._labels)
+        if numbered := [name for name in self.classes if class_number(name)]:
             raise InputError(
-                f"{name} names its classes {listing(model.labels, 12)}, and the legend "
-                f"({legend}) explains none of them."
+                f"{self.name} calls its classes {listing(numbered, 4)}, and nothing says which "
+                f"class each is. {LEGEND}"
             )
-        if all(map(class_number, legend.names)) and len(legend.names) > len(model.labels):
-            raise InputError(f"{name} has {len(model.labels)} classes, and its legend more.")
-        self.classes = self.named_classes(model.labels)
-        self.require_names(self.classes)
 
-    def replies(self, clips: pd.DataFrame) -> list[Reply]:
-        scores = self._scores.matrix(clips).tolist()
-        return [dict(zip(self._labels, row, strict=True)) for row in scores]
+    def _check_legend(self) -> None:
+        """Refuse a legend that was written for another model."""
+        if self.legend and not self.legend.covers(self._labels):
+            raise InputError(
+                f"{self.name} names its classes {listing(self._labels, 12)}, and the legend "
+                f"({self.legend}) explains none of them."
+            )
+        codes = self.legend.names
+        if all(map(class_number, codes)) and len(codes) > len(self._labels):
+            raise InputError(f"{self.name} has {len(self._labels)} classes, and its legend more.")
 
-    def identity(self) -> dict[str, Any]:
-        method = f"the audio classifier {self._title} with its own head"
-        return {"method": method, "labels": self._labels, **self._scores.provenance()}
+    def outputs(self, clips: pd.DataFrame) -> list[Output]:
+        rows = self._scores.matrix(clips).tolist()
+        return [dict(zip(self._labels, row, strict=True)) for row in rows]
+
+    def provenance(self) -> dict[str, object]:
+        return {
+            "method": f"the audio classifier {self._title} with its own head",
+            "labels": self._labels,
+            **self._scores.provenance(),
+            **super().provenance(),
+        }
+
+
+KIND = Kind(
+    usage="classifier:MODEL",
+    description=(
+        "a Hugging Face audio-classification checkpoint, as it is; +legend=angry,sad names "
+        "numbered classes, and +remote-code lets it run code of its own"
+    ),
+    build=Classifier,
+    options=(LEGEND_OPTION, _REMOTE_CODE, EXPOSURE),
+)

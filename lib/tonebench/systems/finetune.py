@@ -1,188 +1,279 @@
-"""A speech encoder that is trained together with a small head."""
+"""The kind `finetune:MODEL`: a speech encoder that is trained together with a small head."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import safetensors.torch
-import torch
 
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import samples_of
 from tonebench.errors import InputError
-from tonebench.models.encoder import Encoder
-from tonebench.models.encoder_classifier import EncoderClassifier, Examples, freeze
 from tonebench.models.features import Features
-from tonebench.models.training import Trainer, Weights, schedule_of, weights_of
 from tonebench.records import Finding
-from tonebench.systems.fits import Fit, Fits
-from tonebench.systems.saved import ENCODER, WEIGHTS, Restored
-from tonebench.systems.system import SavedFiles, System, answers_from
-from tonebench.systems.validation import require_every_class
+from tonebench.systems.fits import (
+    RATE_LIMITS,
+    Fit,
+    FitCache,
+    TrainingRun,
+    require_trained_in_each_fold,
+    schedule_options,
+)
+from tonebench.systems.saved import (
+    ENCODER,
+    WEIGHTS,
+    SavedClassifier,
+    SavedFolder,
+    SavedForm,
+    reporting_damage,
+)
+from tonebench.systems.specification import Kind, Option, Specification, switch
+from tonebench.systems.system import Predictor, SavedFiles, System, predictions_from
 from tonebench.tables import positions
 from tonebench.wording import count
 
+if TYPE_CHECKING:
+    from torch import nn
+
+    from tonebench.models.encoder import Encoder
+    from tonebench.models.encoder_classifier import EncoderClassifier
+    from tonebench.models.training import Weights
+
 _RULES = 1  # raise this with any change that alters a fit, since fits are cached
 
+_FREEZE = Option("freeze", int, None, limits=(0, 1000))  # by default, every weight is trained
+_SECONDS = Option("seconds", float, 8.0, limits=(0.1, 30))  # of a training clip
+_OPTIONS = (
+    *schedule_options(epochs=10, patience=5, rate=1e-5, decay=1e-4, batch=32),
+    _FREEZE,
+    _SECONDS,
+    switch("anneal"),
+    Option("head-rate", float, None, limits=RATE_LIMITS),
+)
+DEFAULT_SETTINGS = {option.name: option.default for option in _OPTIONS}  # they are DeepDialogue's
 
-class _Probabilities:
-    """An extractor whose vector is a recogniser's probabilities."""
 
-    stays_here = True  # with the weights that were trained
+class FineTune(System):
+    """A fine-tuned encoder. Its fits share one network, into which each loads its weights."""
 
-    def __init__(
-        self, encoder: Encoder, fit: object, load: Callable[[], EncoderClassifier]
-    ) -> None:
-        self.recipe = {**encoder.recipe, "fit": fit}
-        self.batch_seconds, self._hardware, self._load = (
-            encoder.batch_seconds,
-            encoder.hardware,
-            load,
+    def __init__(self, spec: Specification) -> None:
+        from tonebench.models.encoder import Encoder
+        from tonebench.models.training import schedule_of
+
+        self.name = spec.name
+        self.settings = spec.settings(_OPTIONS)
+        self._title = spec.title
+        self._schedule = schedule_of(self.settings)
+        self._frozen_layers = spec.value(_FREEZE)
+        self._max_seconds = spec.value(_SECONDS)
+        self._encoder = Encoder(spec.model)
+        self._pretrained_weights: Weights = {}  # copied before the first fit changes them
+        self._cut_hashes: set[str] = set()  # of the training clips that were too long
+
+        config = self._encoder.checkpoint.config()
+        layers = config.get("encoder_layers") or config.get("num_hidden_layers", 12)
+        if (self._frozen_layers or 0) > layers:
+            raise InputError(
+                f"{self.name} cannot freeze that many layers: {self._title} has {layers}."
+            )
+        recipe = {"encoder": self._encoder.recipe, "settings": self.settings, "rules": _RULES}
+        self._fits = FitCache("finetunes", recipe, self.name, self._start_training)
+
+    def check(self, audit: Audit) -> None:
+        require_trained_in_each_fold(audit, self.name)
+
+    def fit(
+        self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
+    ) -> Predictor:
+        fit = self._fits.get_or_train(clips, seed, validation)
+        is_cut = fit.train["duration"] > self._max_seconds
+        self._cut_hashes.update(fit.train["audio_hash"][is_cut])
+        extractor = _ProbabilityExtractor(self._encoder, fit.key, partial(self._load_network, fit))
+        return _FineTunedPredictor(Features(extractor, self.name), fit.classes, fit.validation)
+
+    def _reset_network(self, fit: Fit) -> "EncoderClassifier":
+        """Return the encoder at its pretrained weights, under a new head."""
+        from tonebench.models.encoder_classifier import EncoderClassifier, freeze
+        from tonebench.models.training import weights_of
+
+        body = self._encoder.network().body
+        if not self._pretrained_weights:
+            if self._frozen_layers is not None:
+                freeze(self._encoder, self._frozen_layers)
+            self._pretrained_weights = weights_of(body)
+        body.load_state_dict(self._pretrained_weights, strict=False)
+        return EncoderClassifier(self._encoder, len(fit.classes), self._max_seconds, fit.seed)
+
+    def _load_network(self, fit: Fit) -> "EncoderClassifier":
+        """Return the network with a fit's trained weights."""
+        import safetensors.torch
+
+        weights = safetensors.torch.load(self._fits.weights(fit))
+        network = self._reset_network(fit)
+        network.load_state_dict(weights, strict=False)
+        return network
+
+    def _start_training(self, fit: Fit) -> TrainingRun:
+        import safetensors.torch
+
+        from tonebench.models.encoder_classifier import Examples
+        from tonebench.models.training import Trainer
+
+        network = self._reset_network(fit)
+        clips = pd.concat([fit.train, fit.validation])
+        rows = list(clips.itertuples())
+        y_true = positions(clips["label"], fit.classes).tolist()
+        examples = list(zip(clips["id"], clips["duration"], y_true, strict=True))
+        task = Examples(network, examples, lambda row: samples_of(rows[row]), len(fit.train))
+        trainer = Trainer(task, self._schedule, self._encoder.hardware, fit.seed, self.name)
+        return TrainingRun(trainer, safetensors.torch.save)
+
+    def findings(self, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
+        if cut := int(audit.clips["audio_hash"].isin(self._cut_hashes).sum()):
+            message = (
+                f"{self.name} trains on only the first {self._max_seconds:g} s of "
+                f"{count(cut, 'longer clip')}. It hears test clips whole."
+            )
+            yield Finding("clips_cut", "info", audit.corpus.name, message)
+
+    def _describe_method(self) -> str:
+        schedule = self._schedule
+        encoder = self._title
+        if self._frozen_layers is not None:
+            encoder += f", with its front end and {count(self._frozen_layers, 'layer')} frozen"
+        rate = f"rate {schedule.rate:g}"
+        if schedule.anneal:
+            rate += ", warmed up and annealed"
+        if schedule.head_rate:
+            rate += f", {schedule.head_rate:g} for the head"
+        return (
+            f"{encoder}, fine-tuned under a two-layer head on the mean of its last layer (AdamW, "
+            f"{rate}, weight decay {schedule.decay:g}, batches of {schedule.batch}, the best of up "
+            f"to {count(schedule.epochs, 'epoch')} by validation accuracy, "
+            f"patience {schedule.patience})"
         )
 
+    def provenance(self) -> dict[str, object]:
+        return {
+            "method": self._describe_method(),
+            "model": self._title,
+            "settings": self.settings,
+            **self._encoder.recipe,
+            **self._fits.provenance(),
+        }
+
+    def saved_files(
+        self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
+    ) -> SavedFiles:
+        """Return the head's weights, and the encoder as a Hugging Face folder of its own."""
+        fit = self._fits.get_or_train(clips, seed, validation)
+        network = self._load_network(fit)
+        files = {
+            WEIGHTS: _serialise(network.head),
+            f"{ENCODER}/model.safetensors": _serialise(network.body),
+        }
+        for name, content in self._encoder.checkpoint.settings_files().items():
+            files[f"{ENCODER}/{name}"] = content
+        description: dict[str, object] = {
+            "kind": "finetune",
+            "classes": fit.classes,
+            "method": self._describe_method(),
+            "settings": self.settings,
+            "fits": self._fits.histories(),
+        }
+        return SavedFiles(description, files)
+
+
+def _serialise(module: "nn.Module") -> bytes:
+    import safetensors.torch
+
+    weights = {name: tensor.cpu().contiguous() for name, tensor in module.state_dict().items()}
+    return safetensors.torch.save(weights, {"format": "pt"})
+
+
+class _ProbabilityExtractor:
+    """A trained network as an `Extractor`, so that its probabilities are batched and cached.
+
+    `fit_id` identifies the weights in the cache, and `load` gives the network with those weights.
+    """
+
+    stays_here = True  # with the weights that were trained, and not on Dask's workers
+
+    def __init__(
+        self, encoder: "Encoder", fit_id: object, load: Callable[[], "EncoderClassifier"]
+    ) -> None:
+        self.recipe = {**encoder.recipe, "fit": fit_id}
+        self.batch_seconds = encoder.batch_seconds
+        self._hardware = encoder.hardware
+        self._load = load
+
     def start(self) -> AbstractContextManager[Executor]:
-        self._recogniser = self._load()
+        self._network = self._load()
         return self._hardware.workers()
 
     def __call__(self, clips: list[np.ndarray]) -> list[np.ndarray]:
+        import torch
+
         with torch.inference_mode():
-            return list(self._recogniser(clips).softmax(dim=1).cpu().numpy())
+            return list(self._network(clips).softmax(dim=1).cpu().numpy())
 
 
 @dataclass(frozen=True, eq=False)
-class FineTuned:
-    outputs: Features
+class _FineTunedPredictor:
+    outputs: Features  # of a `_ProbabilityExtractor`
     classes: list[str]
     validation: pd.DataFrame
-    load: Callable[[], EncoderClassifier]
+
+    def probabilities(self, clips: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(self.outputs.matrix(clips).astype(float), clips.index, self.classes)
 
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
-        return answers_from(_table(self.outputs, clips, self.classes))
+        return predictions_from(self.probabilities(clips))
 
     def predict_held_out(self) -> pd.DataFrame:
         return self.predict(self.validation)
 
 
-def _table(outputs: Features, clips: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
-    return pd.DataFrame(outputs.matrix(clips).astype(float), clips.index, classes)
+def _restore(spec: Specification, saved: SavedFolder) -> System:
+    import safetensors.torch
 
+    from tonebench.models.encoder import Encoder
+    from tonebench.models.encoder_classifier import EncoderClassifier
 
-class FineTune(System):
-    """All its fits share one network. Their weights wait in the cache until they are needed."""
-
-    def __init__(self, name: str, model: str, title: str, settings: Mapping[str, Any]) -> None:
-        self.name, self.model, self._title, self.settings = name, model, title, dict(settings)
-        self._encoder, self._pretrained = Encoder(model), Weights()
-        config = self._encoder.checkpoint.config()
-        layers = config.get("encoder_layers") or config.get("num_hidden_layers", 12)
-        if (settings["freeze"] or 0) > layers:
-            raise InputError(f"{name} cannot freeze that many layers: {title} has {layers}.")
-        recipe = {"encoder": self._encoder.recipe, "settings": self.settings, "rules": _RULES}
-        self._fits = Fits("finetunes", recipe, name)
-        self._cut: set[str] = set()
-
-    def check(self, checked: Audit) -> None:
-        require_every_class(checked, self.name)
-
-    def fit(
-        self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
-    ) -> FineTuned:
-        fit = self._fits.settle(clips, seed, validation, self._trainer)
-        self._cut.update(fit.train["audio_hash"][fit.train["duration"] > self.settings["seconds"]])
-
-        def load() -> EncoderClassifier:
-            weights = safetensors.torch.load(self._fits.weights(fit, self._trainer))
-            recogniser = self._untrained(len(fit.classes), seed)
-            recogniser.load_state_dict(weights, strict=False)
-            return recogniser
-
-        outputs = Features(_Probabilities(self._encoder, fit.key, load), self.name)
-        return FineTuned(outputs, fit.classes, fit.validation, load)
-
-    def _untrained(self, classes: int, seed: int) -> EncoderClassifier:
-        body = self._encoder.network().body
-        if not self._pretrained:
-            if self.settings["freeze"] is not None:
-                freeze(self._encoder, self.settings["freeze"])
-            self._pretrained = weights_of(body)
-        body.load_state_dict(self._pretrained, strict=False)
-        return EncoderClassifier(self._encoder, classes, self.settings["seconds"], seed)
-
-    def _trainer(self, fit: Fit) -> tuple[Trainer, Callable[[Weights], bytes]]:
-        recogniser, clips = (
-            self._untrained(len(fit.classes), fit.seed),
-            pd.concat([fit.train, fit.validation]),
-        )
-        rows, gold = list(clips.itertuples()), positions(clips["label"], fit.classes).tolist()
-        described = list(zip(clips["id"], clips["duration"], gold, strict=True))
-        task = Examples(recogniser, described, lambda row: samples_of(rows[row]), len(fit.train))
-        trainer = Trainer(
-            task, schedule_of(self.settings), self._encoder.hardware, fit.seed, self.name
-        )
-        return trainer, safetensors.torch.save
-
-    def findings(self, checked: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
-        if cut := int(checked.clips["audio_hash"].isin(self._cut).sum()):
-            message = (
-                f"{self.name} trains on only the first {self.settings['seconds']:g} s of "
-                f"{count(cut, 'longer clip')}. It hears test clips whole."
-            )
-            yield Finding("clips_cut", "info", checked.corpus.name, message)
-
-    @property
-    def _method(self) -> str:
-        given = self.settings
-        frozen = f", with its front end and {count(given['freeze'] or 0, 'layer')} frozen"
-        rate = f"rate {given['rate']:g}" + ", warmed up and annealed" * given["anneal"]
-        rate += f", {given['head-rate']:g} for the head" if given["head-rate"] else ""
-        return (
-            f"{self._title}{frozen * (given['freeze'] is not None)}, fine-tuned under a two-layer "
-            f"head on the mean of its last layer (AdamW, {rate}, weight decay "
-            f"{given['decay']:g}, batches of {given['batch']}, the best of up to "
-            f"{count(given['epochs'], 'epoch')} by validation accuracy, "
-            f"patience {given['patience']})"
-        )
-
-    def saved_files(
-        self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
-    ) -> SavedFiles:
-        """The encoder is a Hugging Face folder of its own, and the weights are the head's."""
-        trained, checkpoint = self.fit(clips, seed, validation), self._encoder.checkpoint
-        recogniser = trained.load()
-        body, head = (
-            safetensors.torch.save(
-                {n: w.cpu().contiguous() for n, w in part.state_dict().items()}, {"format": "pt"}
-            )
-            for part in (recogniser.body, recogniser.head)
-        )
-        files = {WEIGHTS: head, f"{ENCODER}/model.safetensors": body}
-        files |= {f"{ENCODER}/{name}": data for name, data in checkpoint.settings_files().items()}
-        described = {"kind": "finetune", "classes": trained.classes, "method": self._method}
-        fits = self._fits.provenance()["fits"]
-        return SavedFiles(described | {"settings": self.settings, "fits": fits}, files)
-
-    def provenance(self) -> dict[str, Any]:
-        described = {"method": self._method, "model": self._title, "settings": self.settings}
-        return {**described, **self._encoder.recipe, **self._fits.provenance()}
-
-
-def restore(name: str, folder: Path, description: dict[str, Any]) -> Restored:
-    encoder, classes = Encoder(str((folder / ENCODER).absolute())), description["classes"]
-    head = safetensors.torch.load((folder / WEIGHTS).read_bytes())
-    seconds = float(description["settings"]["seconds"])
-    if len(head[max(head)]) != len(classes):
-        raise ValueError("its weights are for another number of classes")
+    with reporting_damage(saved.folder):
+        encoder = Encoder(str((saved.folder / ENCODER).absolute()))
+        head = safetensors.torch.load((saved.folder / WEIGHTS).read_bytes())
+        classes = saved.description["classes"]
+        seconds = float(saved.description["settings"]["seconds"])
+        fit_id = [saved.description["files"][WEIGHTS], seconds]
+        last_layer = head[max(head)]
+        if len(last_layer) != len(classes):
+            raise ValueError("its weights are for another number of classes")
 
     def load() -> EncoderClassifier:
-        recogniser = EncoderClassifier(encoder, len(classes), seconds)
-        recogniser.head.load_state_dict(head)
-        return recogniser
+        network = EncoderClassifier(encoder, len(classes), seconds)
+        network.head.load_state_dict(head)
+        return network
 
-    fit = [description["files"][WEIGHTS], seconds]
-    outputs = Features(_Probabilities(encoder, fit, load), name)
-    return lambda clips: _table(outputs, clips, classes), outputs.provenance
+    outputs = Features(_ProbabilityExtractor(encoder, fit_id, load), spec.name)
+    predictor = _FineTunedPredictor(outputs, classes, validation=pd.DataFrame())
+    return SavedClassifier(spec, saved, predictor.probabilities, outputs.provenance)
+
+
+KIND = Kind(
+    usage="finetune:MODEL",
+    description=(
+        "one of those encoders, trained under a small head; its options are "
+        + ", ".join(f"+{option.name}" for option in _OPTIONS)
+    ),
+    build=FineTune,
+    options=_OPTIONS,
+    saved_form=SavedForm(
+        matches=lambda description: description["kind"] == "finetune",
+        restore=_restore,
+    ),
+)

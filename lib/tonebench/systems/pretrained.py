@@ -1,130 +1,147 @@
-"""What all systems share that tonebench does not train: they reply, and the replies are read."""
+"""The base of finished models, which are not trained here: their outputs become predictions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from tonebench.corpora.audit import Audit
-from tonebench.corpora.legend import Legend
+from tonebench.corpora.legend import Legend, read_legend
 from tonebench.errors import InputError
-from tonebench.labels import class_key, class_number
+from tonebench.labels import class_key
 from tonebench.metrics.calibration import adds_up
 from tonebench.records import Finding
-from tonebench.systems.system import System
+from tonebench.systems.specification import Option, Specification
+from tonebench.systems.system import Predictor, System
 from tonebench.wording import count, listing
 
 LEGEND = "Add +legend=angry,happy,... to the system, in the order of its numbers."
 
 
+def _parse_legend(text: str) -> Legend:
+    # A bar may stand for a comma, which would end the system in a list of systems.
+    return read_legend(text.replace("|", ","))
+
+
+LEGEND_OPTION = Option("legend", _parse_legend, Legend(), in_name=False)
+
+
 @dataclass(frozen=True)
 class Failure:
+    """Stands for the output on a clip on which the model failed."""
+
     cause: str
 
 
-Reply: TypeAlias = str | dict[str, float] | Failure | None
+# What a model gives for one clip: a label, a score for each label, a failure, or nothing.
+Output: TypeAlias = str | dict[str, float] | Failure | None
 
 
 class Pretrained(System):
+    """A model that is used as it is. A subclass defines `outputs`, and adds to `provenance`."""
+
     learns = False
 
-    def __init__(self, name: str, legend: Legend, exposure: str | None) -> None:
-        self.name, self._legend, self._declared = name, legend, exposure
-        self.classes: list[str] = []  # where they are known before it replies
-        self._replied: dict[str, Reply] = {}  # by audio hash
+    def __init__(self, spec: Specification) -> None:
+        self.name = spec.name
+        self.legend = spec.value(LEGEND_OPTION)
+        self.declared_exposure = spec.exposure
+        self.classes: list[str] = []  # set by a subclass that knows them before it is run
+        self._outputs: dict[str, Output] = {}  # by audio hash
 
-    def replies(self, clips: pd.DataFrame) -> list[Reply]:
-        """One for each clip, in the system's own words or numbers."""
+    def outputs(self, clips: pd.DataFrame) -> list[Output]:
+        """Run the model, and return its output for each clip, in its own labels or numbers."""
         raise NotImplementedError
 
-    def identity(self) -> dict[str, Any]:
-        raise NotImplementedError
+    def apply_legend(self, labels: list[str]) -> list[str]:
+        """Return the class that each of the model's labels stands for."""
+        self.legend.check(labels, self.name)
+        classes = [self.legend.name(label) for label in labels]
+        if len(set(map(class_key, classes))) < len(classes):
+            raise InputError(f"{self.name} has two outputs for one class: {listing(classes, 12)}.")
+        return classes
 
-    def provenance(self) -> dict[str, Any]:
-        legend = {"legend": dict(self._legend.names)} if self._legend else {}
-        return self.identity() | legend | {"learns": False}
-
-    def exposure(self, checked: Audit) -> str:
-        return self._declared or "undeclared"
-
-    def check(self, checked: Audit) -> None:
-        theirs = sorted(set(checked.clips["label"]))
-        if self.classes and set(map(class_key, self.classes)).isdisjoint(map(class_key, theirs)):
+    def check(self, audit: Audit) -> None:
+        corpus_classes = sorted(set(audit.clips["label"]))
+        shared = set(map(class_key, self.classes)) & set(map(class_key, corpus_classes))
+        if self.classes and not shared:
             raise InputError(
-                f"{self.name} ({listing(self.classes, 12)}) and {checked.corpus.name} "
-                f"({listing(theirs, 12)}) have no class in common."
-            )
-
-    def named_classes(self, labels: list[str]) -> list[str]:
-        self._legend.check(labels, self.name)
-        named = [self._legend.name(label) for label in labels]
-        if len(set(map(class_key, named))) < len(named):
-            raise InputError(f"{self.name} has two outputs for one class: {listing(named, 12)}.")
-        return named
-
-    def require_names(self, labels: list[str]) -> None:
-        if numbered := [label for label in labels if class_number(label)]:
-            raise InputError(
-                f"{self.name} calls its classes {listing(numbered, 4)}, and nothing says which "
-                f"class each is. {LEGEND}"
+                f"{self.name} ({listing(self.classes, 12)}) and {audit.corpus.name} "
+                f"({listing(corpus_classes, 12)}) have no class in common."
             )
 
     def prepare(self, clips: pd.DataFrame) -> None:
-        new = clips.drop_duplicates("audio_hash")
-        new = new[[sound not in self._replied for sound in new["audio_hash"]]]
+        """Run the model once on each sound that it has not been run on."""
+        distinct = clips.drop_duplicates("audio_hash")
+        new = distinct[[audio_hash not in self._outputs for audio_hash in distinct["audio_hash"]]]
         if len(new):
-            self._replied.update(zip(new["audio_hash"], self.replies(new), strict=True))
+            self._outputs.update(zip(new["audio_hash"], self.outputs(new), strict=True))
 
     def fit(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
-    ) -> "Unchanged":
-        return Unchanged(self, clips.drop(columns="label"))
+    ) -> Predictor:
+        return _PretrainedPredictor(self, clips.drop(columns="label"))
 
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
+        """Return a row for each clip, as `Predictor.predict` does."""
         self.prepare(clips)
-        rows = [self._read(self._replied[sound]) for sound in clips["audio_hash"]]
+        rows = [self._row(self._outputs[audio_hash]) for audio_hash in clips["audio_hash"]]
         return pd.DataFrame(rows, index=clips.index).astype({"prediction": "str"})
 
-    def _read(self, reply: Reply) -> dict[str, Any]:
-        if reply is None or isinstance(reply, Failure):
-            return {"prediction": None, "status": "missing" if reply is None else "failed"}
-        if isinstance(reply, str):
-            return {"prediction": self.named_classes([reply])[0], "status": "ok"}
-        scores = dict(zip(self.named_classes(list(reply)), reply.values(), strict=True))
-        row = {"prediction": max(sorted(scores), key=scores.__getitem__), "status": "ok"}
-        if not _are_probabilities(reply):
-            return row
-        total = sum(scores.values())
-        return row | {f"p_{name}": score / total for name, score in scores.items()}
+    def _row(self, output: Output) -> dict[str, object]:
+        if output is None:
+            return {"prediction": None, "status": "missing"}
+        if isinstance(output, Failure):
+            return {"prediction": None, "status": "failed"}
+        if isinstance(output, str):
+            return {"prediction": self.apply_legend([output])[0], "status": "ok"}
 
-    def findings(self, checked: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
-        replies = [self._replied.get(sound) for sound in tested["audio_hash"]]
-        corpus = checked.corpus.name
-        if causes := [reply.cause for reply in replies if isinstance(reply, Failure)]:
+        scores = dict(zip(self.apply_legend(list(output)), output.values(), strict=True))
+        best = max(sorted(scores), key=scores.__getitem__)  # of equals, the first in the alphabet
+        row: dict[str, object] = {"prediction": best, "status": "ok"}
+        if _are_probabilities(output):
+            total = sum(scores.values())
+            row |= {f"p_{name}": score / total for name, score in scores.items()}
+        return row
+
+    def exposure(self, audit: Audit) -> str:
+        return self.declared_exposure or "undeclared"
+
+    def findings(self, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
+        outputs = [self._outputs.get(audio_hash) for audio_hash in tested["audio_hash"]]
+
+        if causes := [output.cause for output in outputs if isinstance(output, Failure)]:
             message = f"{self.name} failed on {count(len(causes), 'clip')}, first: {causes[0]}."
-            yield Finding("system_failed", "warning", corpus, message)
-        if unscaled := sum(isinstance(r, dict) and not _are_probabilities(r) for r in replies):
+            yield Finding("system_failed", "warning", audit.corpus.name, message)
+
+        scored = [output for output in outputs if isinstance(output, dict)]
+        if unscaled := sum(not _are_probabilities(scores) for scores in scored):
             message = (
                 f"{self.name} gives scores that do not add up to 1 for {count(unscaled, 'clip')}. "
                 "The highest is its answer, and calibration leaves those clips out."
             )
-            yield Finding("not_probabilities", "warning", corpus, message)
+            yield Finding("not_probabilities", "warning", audit.corpus.name, message)
+
+    def provenance(self) -> dict[str, object]:
+        if self.legend:
+            return {"legend": dict(self.legend.names), "learns": False}
+        return {"learns": False}
 
 
 @dataclass(frozen=True, eq=False)
-class Unchanged:
-    """It learns nothing from the training clips, so all of its answers there are held out."""
+class _PretrainedPredictor:
+    """The model learns nothing from the training clips, so all of them count as held out."""
 
     system: Pretrained
-    training: pd.DataFrame
+    train: pd.DataFrame
 
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
         return self.system.predict(clips)
 
     def predict_held_out(self) -> pd.DataFrame:
-        return self.system.predict(self.training)
+        return self.system.predict(self.train)
 
 
 def _are_probabilities(scores: dict[str, float]) -> bool:

@@ -1,9 +1,7 @@
-"""A linear classifier on fixed features."""
+"""A linear classifier on fixed features, and the kind `probe:MODEL`: one on a frozen encoder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,48 +9,76 @@ import safetensors.numpy
 
 from tonebench.cache import Cache, hash_of
 from tonebench.corpora.corpus import groups_of
-from tonebench.corpora.degradation import at_speed
 from tonebench.corpora.folds import linked_groups
 from tonebench.errors import InputError
 from tonebench.models.features import Extractor, Features
-from tonebench.systems.acoustic import AcousticFeatures
-from tonebench.systems.ridge import RULES, TunedRidge, probabilities_of
-from tonebench.systems.saved import ENCODER, WEIGHTS, Restored
-from tonebench.systems.system import SavedFiles, System, answers_from
-
-# What the weights rest on. Device, float width and library version change only the rounding.
-_DEFINING = (
-    *("family", "revision", "padded", "normalised", "rules"),
-    *("trimmed", "first_layer", "int8_rules"),
+from tonebench.systems import ridge
+from tonebench.systems.saved import (
+    ENCODER,
+    WEIGHTS,
+    Description,
+    SavedClassifier,
+    SavedFolder,
+    SavedForm,
+    reporting_damage,
 )
-SPEEDS = (0.9, 1.1)  # of the copies that augment training clips
+from tonebench.systems.specification import Kind, Specification, switch
+from tonebench.systems.system import SavedFiles, System, predictions_from
+
+AUGMENT_SPEEDS = (0.9, 1.1)
+
+# The parts of an extractor's recipe that a saved probe's weights depend on. The device, the float
+# width and the library's version change only the rounding.
+_DEFINING_SETTINGS = (
+    "family",
+    "revision",
+    "padded",
+    "normalised",
+    "rules",
+    "trimmed",
+    "first_layer",
+    "int8_rules",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedProbe:
+    """One fit of a `Probe`."""
+
     features: Features
     classes: list[str]
     weights: np.ndarray  # features × classes, with the biases as a last row
-    out_of_fold: pd.DataFrame
+    out_of_fold: pd.DataFrame  # the probabilities of training clips; NaN where there are none
 
     def probabilities(self, clips: pd.DataFrame) -> pd.DataFrame:
-        values = probabilities_of(self.features.vectors(clips), self.weights)
+        values = ridge.predict_probabilities(self.features.vectors(clips), self.weights)
         return pd.DataFrame(values, clips.index, self.classes)
 
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
-        return answers_from(self.probabilities(clips))
+        return predictions_from(self.probabilities(clips))
 
     def predict_held_out(self) -> pd.DataFrame:
-        return answers_from(self.out_of_fold.dropna())
+        return predictions_from(self.out_of_fold.dropna())
 
 
 class Probe(System):
+    """A ridge classifier on the vectors that an extractor gives. Vectors and fits are cached.
+
+    `method` is a phrase for the features. Training also uses a copy of each clip at each of the
+    `speeds`.
+    """
+
+    classifier = "class-balanced ridge classifier"
+
     def __init__(
         self, name: str, extractor: Extractor, method: str, speeds: Sequence[float] = ()
     ) -> None:
-        self.name, self.extractor, self.method, self._speeds = name, extractor, method, speeds
+        self.name = name
+        self.extractor = extractor
+        self.method = method
         self.features = Features(extractor, name)
-        self._fitted = 0
+        self._speeds = speeds
+        self._fitted = 0  # in this run
 
     def prepare(self, clips: pd.DataFrame) -> None:
         self.features.hold(clips)
@@ -60,72 +86,153 @@ class Probe(System):
     def fit(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
     ) -> TrainedProbe:
-        groups, labels = linked_groups(clips, groups_of(clips)), clips["label"].to_numpy()
-        cache = Cache("probes", {"features": dict(self.extractor.recipe), "rules": RULES})
-        training = [
-            clips["audio_hash"].tolist(),
-            labels.tolist(),
-            groups.tolist(),
-            seed,
-            *self._speeds,
-        ]
-        keys = [hash_of([part, training]) for part in ("weights", "held out")]
-        weights, held_out = map(cache.get_array, keys)
+        groups = linked_groups(clips, groups_of(clips))
+        labels = clips["label"].to_numpy()
+
+        cache = Cache("probes", {"features": dict(self.extractor.recipe), "rules": ridge.RULES})
+        audio_hashes = clips["audio_hash"].tolist()
+        inputs = [audio_hashes, labels.tolist(), groups.tolist(), seed, *self._speeds]
+        weights_key = hash_of(["weights", inputs])
+        held_out_key = hash_of(["held out", inputs])
+        weights = cache.get_array(weights_key)
+        held_out = cache.get_array(held_out_key)
+
         if weights is None or held_out is None:
-            copies = pd.concat([clips, *(at_speed(clips, speed) for speed in self._speeds)])
-            ridge = TunedRidge(seed).fit(self.features.vectors(copies), labels, groups)
-            weights, held_out = ridge.weights_, ridge.held_out_
-            cache.put_array(keys[0], weights)
-            cache.put_array(keys[1], held_out)
+            vectors = self.features.vectors(self._augment(clips))
+            model = ridge.TunedRidge(seed).fit(vectors, labels, groups)
+            weights = model.weights_
+            held_out = model.held_out_
+            cache.put_array(weights_key, weights)
+            cache.put_array(held_out_key, held_out)
             self._fitted += 1
+
         classes = sorted(set(labels))
         out_of_fold = pd.DataFrame(held_out, clips.index, classes)
         return TrainedProbe(self.features, classes, weights, out_of_fold)
 
+    def _augment(self, clips: pd.DataFrame) -> pd.DataFrame:
+        """Return the clips, followed by a copy of them at each speed."""
+        from tonebench.corpora.degradation import at_speed  # slow to import
+
+        copies = [at_speed(clips, speed) for speed in self._speeds]
+        return pd.concat([clips, *copies])
+
+    def provenance(self) -> dict[str, object]:
+        return {"method": self.method, **self.features.provenance(), "fitted": self._fitted}
+
     def saved_files(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
     ) -> SavedFiles:
-        trained, recipe = self.fit(clips, seed), self.extractor.recipe
-        features = {name: recipe[name] for name in _DEFINING if name in recipe}
-        files = {
-            WEIGHTS: safetensors.numpy.save({"weights": np.ascontiguousarray(trained.weights)})
-        }
+        """Return the weights, and a copy of the encoder if it is not on the hub."""
+        trained = self.fit(clips, seed)
+        weights = np.ascontiguousarray(trained.weights)
+        files = {WEIGHTS: safetensors.numpy.save({"weights": weights})}
+
+        recipe = self.extractor.recipe
+        features = {name: recipe[name] for name in _DEFINING_SETTINGS if name in recipe}
         if checkpoint := getattr(self.extractor, "checkpoint", None):
             features["model"] = checkpoint.name if checkpoint.on_hub else None
             if not checkpoint.on_hub:  # a path would not survive a move to another machine
-                files |= {f"{ENCODER}/{p.name}": p.read_bytes() for p in checkpoint.files()}
-        method = f"a class-balanced ridge classifier on {self.method}"
-        described = {"kind": "probe", "classes": trained.classes, "method": method}
-        return SavedFiles(described | {"features": features}, files)
+                for path in checkpoint.files():
+                    files[f"{ENCODER}/{path.name}"] = path.read_bytes()
 
-    def provenance(self) -> dict[str, Any]:
-        return {"method": self.method, **self.features.provenance(), "fitted": self._fitted}
-
-
-def restore(name: str, folder: Path, description: dict[str, Any]) -> Restored:
-    saved, extractor = description["features"], _saved_extractor(folder, description["features"])
-    for setting in filter(saved.__contains__, _DEFINING):
-        if saved[setting] != extractor.recipe.get(setting):
-            raise InputError(
-                f"{name} was trained on features with {setting} {saved[setting]!r}, and here they "
-                f"have {extractor.recipe.get(setting)!r}. Upgrade tonebench, or train it again."
-            )
-    weights = safetensors.numpy.load((folder / WEIGHTS).read_bytes())["weights"]
-    if weights.shape[1] != len(description["classes"]):
-        raise ValueError("its weights are for another number of classes")
-    probe = TrainedProbe(Features(extractor, name), description["classes"], weights, pd.DataFrame())
-    return probe.probabilities, probe.features.provenance
+        description: dict[str, object] = {
+            "kind": "probe",
+            "classes": trained.classes,
+            "method": f"a {self.classifier} on {self.method}",
+            "features": features,
+        }
+        return SavedFiles(description, files)
 
 
-def _saved_extractor(folder: Path, saved: dict[str, Any]) -> Extractor:
-    if saved["family"] == "acoustic":
-        return AcousticFeatures()
+def saved_family(description: Description) -> str | None:
+    """Return the `family` in the recipe of a saved probe's features, or None for other systems."""
+    return description["features"]["family"] if description["kind"] == "probe" else None
+
+
+def restore_probe(spec: Specification, saved: SavedFolder, extractor: Extractor) -> System:
+    """Put a saved probe's weights on an extractor, which must match the one they were fitted on."""
+    with reporting_damage(saved.folder):
+        trained_with = saved.description["features"]
+        for setting in _DEFINING_SETTINGS:
+            current = extractor.recipe.get(setting)
+            if setting in trained_with and trained_with[setting] != current:
+                raise InputError(
+                    f"{spec.name} was trained on features with {setting} "
+                    f"{trained_with[setting]!r}, and here they have {current!r}. "
+                    "Upgrade tonebench, or train it again."
+                )
+        classes = saved.description["classes"]
+        weights = safetensors.numpy.load((saved.folder / WEIGHTS).read_bytes())["weights"]
+        if weights.shape[1] != len(classes):
+            raise ValueError("its weights are for another number of classes")
+
+    features = Features(extractor, spec.name)
+    trained = TrainedProbe(features, classes, weights, out_of_fold=pd.DataFrame())
+    return SavedClassifier(spec, saved, trained.probabilities, features.provenance)
+
+
+def _build(spec: Specification) -> Probe:
+    from tonebench.models.encoder import Encoder
+    from tonebench.models.hardware import workers_hardware
+
+    padded = "padded" in spec.options
+    trims = not padded and "whole" not in spec.options
+    speeds = AUGMENT_SPEEDS if "augment" in spec.options else ()
+    first_layer = 0 if padded else None
+    encoder = Encoder(
+        spec.model, padded, hardware=workers_hardware(), trims=trims, first_layer=first_layer
+    )
+
+    recipe = encoder.recipe
+    lowest = recipe.get("first_layer")
+    layers = f"layer {lowest} and above" if lowest else "every layer"
+    method = f"the mean and standard deviation of {layers} of {spec.title}, frozen"
+    if recipe["family"] == "whisper":
+        method += f" and run {'with' if padded else 'without'} its 30 s padding"
+    if recipe["precision"] == "int8":
+        method += " in 8-bit integers"
+    if trims:
+        method += ", on clips trimmed of edge silence"
+    if speeds:
+        method += ", with training clips also played 10% slower and faster"
+    return Probe(spec.name, encoder, method, speeds)
+
+
+def _is_probe_on_encoder(description: Description) -> bool:
+    return description["kind"] == "probe" and "model" in description["features"]
+
+
+def _restore(spec: Specification, saved: SavedFolder) -> System:
     from tonebench.models.encoder import Encoder
     from tonebench.models.hardware import Hardware, workers_hardware
 
-    model, is_int8 = saved["model"] or str((folder / ENCODER).absolute()), "int8_rules" in saved
-    hardware = (
-        Hardware("cpu", "float32", True) if is_int8 else replace(workers_hardware(), int8=False)
-    )
-    heard = {"trims": saved.get("trimmed", False), "first_layer": saved.get("first_layer", 0)}
-    return Encoder(model, saved["padded"], saved["revision"], hardware=hardware, **heard)
+    with reporting_damage(saved.folder):
+        features = saved.description["features"]
+        # The weights suit the features of one arithmetic, whatever this machine would choose.
+        if "int8_rules" in features:
+            hardware = Hardware("cpu", "float32", int8=True)
+        else:
+            hardware = replace(workers_hardware(), int8=False)
+        encoder = Encoder(
+            features["model"] or str((saved.folder / ENCODER).absolute()),
+            features["padded"],
+            features["revision"],
+            hardware=hardware,
+            trims=features.get("trimmed", False),
+            first_layer=features.get("first_layer", 0),
+        )
+    return restore_probe(spec, saved, encoder)
+
+
+KIND = Kind(
+    usage="probe:MODEL",
+    description=(
+        "a linear probe on a frozen Whisper, wav2vec 2.0, HuBERT or WavLM (hub id or folder); "
+        "+augment trains on faster and slower copies too, +whole keeps edge silence, and +padded "
+        "gives Whisper's stock features"
+    ),
+    build=_build,
+    options=(switch("augment"), switch("whole"), switch("padded")),
+    saved_form=SavedForm(matches=_is_probe_on_encoder, restore=_restore),
+)

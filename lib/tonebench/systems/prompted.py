@@ -1,9 +1,11 @@
-"""A language model that is asked for a label: from the audio itself, or from a transcript."""
+"""A language model that is asked for each clip's label: the base of `llm`, `api` and `cascade`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import copy
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import NamedTuple, Self, TypeAlias
 
 import pandas as pd
 from scipy import special
@@ -14,180 +16,251 @@ from tonebench.errors import InputError
 from tonebench.labels import class_number
 from tonebench.models.chat import Chat, Reply, Request
 from tonebench.records import Finding
-from tonebench.systems.description import describe
-from tonebench.systems.parsing import before_label, parse_label
-from tonebench.systems.prompts import BUILT_IN, LABEL_FIELD, Prompt
-from tonebench.systems.system import System
+from tonebench.systems.prompts import (
+    BUILT_IN,
+    DIRECT,
+    Prompt,
+    before_label,
+    label_line,
+    parse_label,
+    prompt_key,
+    read_prompts,
+)
+from tonebench.systems.specification import Option, Specification, switch
+from tonebench.systems.system import Predictor, System
 from tonebench.wording import count, listing
 
+# The corpora that a family of models was reportedly trained on.
 _TRAINED_ON = {"audioflamingo3": ("iemocap", "meld")}
 
-Job = tuple[pd.DataFrame, Sequence[str], Prompt]  # clips, the classes to offer, and the wording
+
+def _parse_prompt_name(text: str) -> str:
+    [prompt] = read_prompts(prompt_key(text))
+    return prompt.name
 
 
-def answer_for(label: str) -> str:
-    return f"{LABEL_FIELD} {label}"
+PROMPT = Option("prompt", _parse_prompt_name, DIRECT)
+TOKENS = Option("tokens", int, None, limits=(1, 100_000))  # by default, each prompt's own limit
+AT_ONCE = Option("at-once", int, 16, limits=(1, 256), in_name=False)
+LIKELIHOOD = switch("likelihood")  # score each label, in place of reading a generated one
+
+# Clips to ask about, the classes to offer, and the prompt to ask with.
+Job: TypeAlias = tuple[pd.DataFrame, Sequence[str], Prompt]
 
 
-def read_reply(reply: Reply, classes: Sequence[str]) -> dict[str, Any]:
-    if reply.failure:
-        return {"prediction": None, "status": "failed", "reply": None}
-    if reply.log_likelihoods:
-        shares = dict(zip(classes, special.softmax(reply.log_likelihoods), strict=True))
-        best = max(shares, key=shares.__getitem__)
-        row = {"prediction": best, "status": "ok", "reply": reply.text + answer_for(best)}
-        return row | {f"p_{name}": share for name, share in shares.items()}
-    label = parse_label(reply.text, classes, reply.cut_off)
-    return {"prediction": label, "status": "ok" if label else "unparsed", "reply": reply.text}
+def refuse_options(spec: Specification, options: Iterable[Option[object]], needs: str) -> None:
+    """Refuse any of these options, which would have no effect without what `needs` names."""
+    if idle := [option.name for option in options if option.name in spec.options]:
+        raise InputError(f"In {spec.name}, +{min(idle)} applies only with {needs}.")
 
 
-@dataclass(frozen=True, eq=False)
-class Asked:
-    """A prompted system with its classes, its wording and any adapter settled."""
+class _Query(NamedTuple):
+    """The request about one clip, with what it was made from."""
 
-    system: "Prompted"
-    chat: Chat
-    classes: list[str]
+    request: Request
+    audio_hash: str
+    classes: Sequence[str]
     prompt: Prompt
-    unseen: pd.DataFrame  # training clips that it has not learnt from
-
-    def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
-        [replies] = self.system.ask(self.chat, [(clips, self.classes, self.prompt)])
-        rows = pd.DataFrame([read_reply(reply, self.classes) for reply in replies], clips.index)
-        return rows.astype({"prediction": "str", "reply": "str"})
-
-    def predict_held_out(self) -> pd.DataFrame:
-        return self.predict(self.unseen)
 
 
 class Prompted(System):
+    """A language model that is given a prompt with the class names, and each clip's audio.
+
+    `method` is a phrase for the model, `options` are those whose values its provenance records,
+    and `exposure` is the one that was declared, if any.
+    """
+
     learns = False
 
     def __init__(
-        self, name: str, chat: Chat, method: str, settings: Mapping[str, Any], exposure: str | None
+        self,
+        spec: Specification,
+        chat: Chat,
+        method: str,
+        options: Sequence[Option[object]],
+        exposure: str | None,
     ) -> None:
-        self.name, self.chat, self.method, self.settings = name, chat, method, dict(settings)
-        self.prompt, self._declared = BUILT_IN[settings["prompt"]], exposure
-        self._classes: list[str] = []
-        self._trouble: dict[str, dict[str, Reply]] = {}  # by audio hash and request
+        self.name = spec.name
+        self.chat = chat
+        self.method = method
+        self.settings = spec.settings([*options, PROMPT])
+        self.prompt = BUILT_IN[spec.value(PROMPT)]
+        self.declared_exposure = exposure
+        self._max_tokens = spec.value(TOKENS)
+        self._scores_labels = spec.value(LIKELIHOOD)
+        self._corpus_classes: list[str] = []  # set by `check`
+        self._offered_classes: list[str] = []  # set by `with_prompt`
+        # The replies that failed or were cut off, by audio hash and then by the request's key.
+        self._faulty_replies: dict[str, dict[str, Reply]] = {}
 
-    def check(self, checked: Audit) -> None:
-        self._classes = sorted(set(checked.clips["label"]))
-        if all(map(class_number, self._classes)):
+    def with_prompt(self, prompt: Prompt, classes: Sequence[str]) -> Self:
+        """Return this system asking with another prompt, and offering these classes.
+
+        The two share their chat, fits, descriptions of clips and record of failures. So nothing is
+        computed twice, and this one's findings and provenance cover what the other has done.
+        """
+        system = copy.copy(self)
+        system.prompt = prompt
+        system.settings = self.settings | {PROMPT.name: prompt.name}
+        system._offered_classes = list(classes)
+        return system
+
+    def check(self, audit: Audit) -> None:
+        self._corpus_classes = sorted(set(audit.clips["label"]))
+        if all(map(class_number, self._corpus_classes)):
             raise InputError(
-                f"{checked.corpus.name} numbers its classes ({listing(self._classes)}), and "
+                f"{audit.corpus.name} numbers its classes ({listing(self._corpus_classes)}), and "
                 f"{self.name} has to be told their names. Replace the numbers with names."
             )
 
-    def _has_heard(self, checked: Audit) -> bool:
-        entry = checked.corpus.entry
-        return bool(entry and entry.name in _TRAINED_ON.get(self.chat.recipe.get("family", ""), ()))
+    def prepare(self, clips: pd.DataFrame) -> None:
+        classes = self._offered_classes or self._corpus_classes
+        if classes and not self.learns:
+            self.ask(self.chat, [(clips, classes, self.prompt)])
 
-    def exposure(self, checked: Audit) -> str:
-        return self._declared or ("in-distribution" if self._has_heard(checked) else "zero-shot")
+    def fit(
+        self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
+    ) -> Predictor:
+        return self._predictor(self.chat, sorted(set(clips["label"])), held_out=clips)
+
+    def _predictor(
+        self, chat: Chat, training_classes: list[str], held_out: pd.DataFrame
+    ) -> Predictor:
+        classes = self._offered_classes or training_classes
+        return _PromptedPredictor(self, chat, classes, held_out.drop(columns="label"))
 
     def requests(self, clips: pd.DataFrame, text: str) -> list[Request]:
-        return [Request(text, 0, c.audio_hash, partial(samples_of, c)) for c in clips.itertuples()]
+        """Return a request for each clip with the prompt's text, and as yet no limit on tokens."""
+        return [
+            Request(text, audio_hash=clip.audio_hash, audio=partial(samples_of, clip))
+            for clip in clips.itertuples()
+        ]
 
     def ask(self, chat: Chat, jobs: Sequence[Job]) -> list[list[Reply]]:
-        """All jobs at once, so that the number of requests is known before the first."""
-        work = [
-            (
-                replace(request, max_tokens=self.settings["tokens"] or prompt.max_tokens),
-                classes,
-                prompt,
-            )
-            for clips, classes, prompt in jobs
-            for request in self.requests(clips, prompt.text(classes))
-        ]
-        if self.settings.get("likelihood"):
-            replies = self._scored(chat, work)
+        """Return each job's replies, one for each of its clips.
+
+        All jobs go to the chat together, so that the number of requests is known before the first.
+        """
+        queries = [query for job in jobs for query in self._queries(*job)]
+        if self._scores_labels:
+            replies = self._score_labels(chat, queries)
         else:
-            replies = chat.ask([request for request, _, _ in work], self.name)
-        sounds = [sound for clips, _, _ in jobs for sound in clips["audio_hash"]]
-        for sound, (request, _, _), reply in zip(sounds, work, replies, strict=True):
+            replies = chat.ask([query.request for query in queries], self.name)
+
+        for query, reply in zip(queries, replies, strict=True):
             if reply.failure or reply.cut_off:
-                self._trouble.setdefault(sound, {})[request.key] = reply
-        in_order = iter(replies)
-        return [[next(in_order) for _ in range(len(clips))] for clips, _, _ in jobs]
+                self._faulty_replies.setdefault(query.audio_hash, {})[query.request.key] = reply
 
-    def _scored(self, chat: Chat, work: list[tuple[Request, Sequence[str], Prompt]]) -> list[Reply]:
-        """Any fields before the label are generated, and each label is scored after them."""
-        wordy = [request for request, _, prompt in work if prompt.name != "direct"]
-        written = dict(zip(wordy, chat.ask(wordy, self.name), strict=True))
-        starts = [
-            before_label(written.get(request, Reply()).text).rstrip("* \n")
-            for request, _, _ in work
-        ]
-        starts = [start + "\n" * bool(start) for start in starts]
-        choices = [
-            replace(request, max_tokens=0, choices=tuple(start + answer_for(c) for c in classes))
-            for (request, classes, _), start in zip(work, starts, strict=True)
-        ]
-        scored = chat.ask(choices, self.name)
-        return [reply._replace(text=start) for reply, start in zip(scored, starts, strict=True)]
+        remaining = iter(replies)
+        return [list(islice(remaining, len(clips))) for clips, _, _ in jobs]
 
-    def prepare(self, clips: pd.DataFrame) -> None:
-        if self._classes and not self.learns:
-            self.ask(self.chat, [(clips, self._classes, self.prompt)])
+    def _queries(
+        self, clips: pd.DataFrame, classes: Sequence[str], prompt: Prompt
+    ) -> Iterator[_Query]:
+        max_tokens = self._max_tokens or prompt.max_tokens
+        requests = self.requests(clips, prompt.text(classes))
+        for request, audio_hash in zip(requests, clips["audio_hash"], strict=True):
+            yield _Query(replace(request, max_tokens=max_tokens), audio_hash, classes, prompt)
 
-    def fit(self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None) -> Asked:
-        classes = sorted(set(clips["label"]))
-        return Asked(self, self.chat, classes, self.prompt, clips.drop(columns="label"))
+    def _score_labels(self, chat: Chat, queries: list[_Query]) -> list[Reply]:
+        """Generate any fields that come before the label, and then score each label after them."""
+        with_fields = [query.request for query in queries if query.prompt.name != DIRECT]
+        generated = dict(zip(with_fields, chat.ask(with_fields, self.name), strict=True))
 
-    def findings(self, checked: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
-        replies = [
-            r for sound in set(tested["audio_hash"]) for r in self._trouble.get(sound, {}).values()
-        ]
+        prefixes = []
+        requests = []
+        for query in queries:
+            reply = generated.get(query.request, Reply())
+            fields = before_label(reply.text).rstrip("* \n")
+            prefix = fields + "\n" if fields else ""
+            choices = tuple(prefix + label_line(name) for name in query.classes)
+            prefixes.append(prefix)
+            requests.append(replace(query.request, max_tokens=0, choices=choices))
 
-        def warn(kind: str, message: str) -> Finding:
-            return Finding(kind, "warning", checked.corpus.name, f"{self.name} {message}")
+        scored = chat.ask(requests, self.name)
+        return [reply._replace(text=prefix) for reply, prefix in zip(scored, prefixes, strict=True)]
 
-        if causes := sorted(reply.failure for reply in replies if reply.failure):
-            yield warn(
+    def _was_trained_on(self, audit: Audit) -> bool:
+        entry = audit.corpus.entry
+        corpora = _TRAINED_ON.get(str(self.chat.recipe.get("family")), ())
+        return entry is not None and entry.name in corpora
+
+    def exposure(self, audit: Audit) -> str:
+        if self.declared_exposure:
+            return self.declared_exposure
+        return "in-distribution" if self._was_trained_on(audit) else "zero-shot"
+
+    def findings(self, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
+        def warning(kind: str, predicate: str) -> Finding:
+            return Finding(kind, "warning", audit.corpus.name, f"{self.name} {predicate}")
+
+        faulty: list[Reply] = []
+        for audio_hash in set(tested["audio_hash"]):
+            faulty += self._faulty_replies.get(audio_hash, {}).values()
+
+        if causes := [reply.failure for reply in faulty if reply.failure]:
+            yield warning(
                 "system_failed",
-                f"failed {count(len(causes), 'request')}, one with {causes[0]}. A rerun "
+                f"failed {count(len(causes), 'request')}, one with {min(causes)}. A rerun "
                 "makes only those.",
             )
-        if cut := sum(reply.cut_off for reply in replies):
-            yield warn(
+        if cut_off := sum(reply.cut_off for reply in faulty):
+            yield warning(
                 "replies_cut_off",
-                f"reached its limit on tokens in {count(cut, 'reply', 'replies')}. +tokens "
+                f"reached its limit on tokens in {count(cut_off, 'reply', 'replies')}. +tokens "
                 "raises it.",
             )
-        if longer := int((tested["duration"] > self.chat.longest_seconds).sum()):
-            yield warn(
-                "clips_cut",
-                f"hears only the first {self.chat.longest_seconds:g} s of {count(longer, 'clip')}.",
+        max_seconds = self.chat.longest_seconds
+        if too_long := int((tested["duration"] > max_seconds).sum()):
+            yield warning(
+                "clips_cut", f"hears only the first {max_seconds:g} s of {count(too_long, 'clip')}."
             )
-        if self._has_heard(checked):
-            yield warn(
+        if self._was_trained_on(audit):
+            yield warning(
                 "trained_on_corpus",
-                f"is of a family that was reportedly trained on {checked.corpus.title}.",
+                f"is of a family that was reportedly trained on {audit.corpus.title}.",
             )
 
-    def provenance(self) -> dict[str, Any]:
-        how = "each label's likelihood" if self.settings.get("likelihood") else "greedy decoding"
-        described = {"method": f"{self.method}, with {how}", "learns": self.learns}
-        return self.chat.provenance() | described | {"settings": self.settings}
+    def provenance(self) -> dict[str, object]:
+        decoding = "each label's likelihood" if self._scores_labels else "greedy decoding"
+        return {
+            **self.chat.provenance(),
+            "method": f"{self.method}, with {decoding}",
+            "learns": self.learns,
+            "settings": self.settings,
+        }
 
 
-class Cascade(Prompted):
-    """A text model, given Whisper's transcript and, unless `+words`, a description of the voice."""
+@dataclass(frozen=True, eq=False)
+class _PromptedPredictor:
+    """A prompted system whose classes are fixed, and whose chat has any adapter in place."""
 
-    def __init__(self, transcriber: Any, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._transcriber = transcriber
-        self._told: dict[str, str] = {}  # by audio hash
+    system: Prompted
+    chat: Chat
+    classes: list[str]
+    held_out: pd.DataFrame  # the training clips that it has not learnt from
 
-    def requests(self, clips: pd.DataFrame, text: str) -> list[Request]:
-        new = clips[[sound not in self._told for sound in clips["audio_hash"]]]
-        for clip, words in zip(new.itertuples(), self._transcriber.transcripts(new), strict=True):
-            lines = ["You cannot hear the clip, so here is a record of it.", f'Words: "{words}"']
-            if not self.settings["words"]:
-                lines.append(f"Voice: {describe(samples_of(clip), words)}.")
-            self._told[clip.audio_hash] = "\n".join(lines)
-        return [Request(f"{self._told[sound]}\n\n{text}") for sound in clips["audio_hash"]]
+    def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
+        [replies] = self.system.ask(self.chat, [(clips, self.classes, self.system.prompt)])
+        rows = pd.DataFrame([self._row(reply) for reply in replies], clips.index)
+        return rows.astype({"prediction": "str", "reply": "str"})
 
-    def provenance(self) -> dict[str, Any]:
-        return super().provenance() | {"transcriber": self._transcriber.recipe}
+    def predict_held_out(self) -> pd.DataFrame:
+        return self.predict(self.held_out)
+
+    def _row(self, reply: Reply) -> dict[str, object]:
+        if reply.failure:
+            return {"prediction": None, "status": "failed", "reply": None}
+        if not reply.log_likelihoods:
+            label = parse_label(reply.text, self.classes, reply.cut_off)
+            status = "ok" if label else "unparsed"
+            return {"prediction": label, "status": status, "reply": reply.text}
+
+        probabilities = dict(zip(self.classes, special.softmax(reply.log_likelihoods), strict=True))
+        best = max(probabilities, key=probabilities.__getitem__)
+        return {
+            "prediction": best,
+            "status": "ok",
+            "reply": reply.text + label_line(best),
+            **{f"p_{name}": probability for name, probability in probabilities.items()},
+        }

@@ -1,210 +1,171 @@
-"""From what the user wrote to a system. Each kind imports what it needs only when asked for."""
+"""The kinds of system that a user can name, and the one function that opens what was named."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from importlib import import_module
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Generic, TypeAlias
 
 from tonebench.errors import InputError
 from tonebench.records import function_name, without_paths
-from tonebench.systems import language
-from tonebench.systems.function import Function, import_function
-from tonebench.systems.saved import Saved, SavedFolder
-from tonebench.systems.settings import ENDPOINT, FINETUNE, LOCAL, LORA, read_settings
-from tonebench.systems.specification import SAVED, Specification, parse_specification
+from tonebench.systems import (
+    acoustic,
+    cascade,
+    classifier,
+    endpoint,
+    finetune,
+    function,
+    llm,
+    probe,
+    saved,
+)
+from tonebench.systems.specification import (
+    PYTHON,
+    SAVED,
+    Built,
+    Kind,
+    Specification,
+    parse_specification,
+)
 from tonebench.systems.system import System
 from tonebench.wording import listing, suggestion
 
-SystemSource: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
+SystemSource: TypeAlias = str | os.PathLike[str] | Callable[..., object]
 Systems: TypeAlias = SystemSource | Iterable[SystemSource] | Mapping[str, SystemSource]
+
+KINDS: dict[str, Kind[System]] = {
+    "acoustic": acoustic.KIND,
+    "probe": probe.KIND,
+    "finetune": finetune.KIND,
+    "classifier": classifier.KIND,
+    "llm": llm.KIND,
+    "api": endpoint.KIND,
+    "cascade": cascade.KIND,
+    PYTHON: function.KIND,
+}
+KINDS[SAVED] = saved.folder_kind(KINDS.values())
 
 
 @dataclass(frozen=True)
-class Kind:
-    usage: str
-    description: str
-    build: Callable[[Specification], System]
-    options: tuple[str, ...] = ()
+class KindTable(Generic[Built]):
+    """The kinds that can fill one role, such as that of a recogniser, a judge or a voice.
+
+    Attributes:
+        noun: What messages call one of them.
+        kinds: Each kind, under the name that is written before the colon.
+        default_kind: The kind of a model that is written without one.
+        suggested_kind: The kind to suggest, in an error, for a hub id that is written without one.
+    """
+
+    noun: str
+    kinds: Mapping[str, Kind[Built]]
+    default_kind: str | None = None
+    suggested_kind: str | None = None
 
 
-def _acoustic(asked: Specification) -> System:
-    from tonebench.systems.acoustic import AcousticFeatures
-    from tonebench.systems.probe import Probe
-
-    return Probe(asked.name, AcousticFeatures(), "pitch, energy and spectral statistics")
-
-
-def _probe(asked: Specification) -> System:
-    from tonebench.models.encoder import Encoder
-    from tonebench.models.hardware import workers_hardware
-    from tonebench.systems.probe import SPEEDS, Probe
-
-    padded, speeds = "padded" in asked.options, SPEEDS * ("augment" in asked.options)
-    trims = not padded and "whole" not in asked.options
-    heard: dict[str, Any] = {"trims": trims, "first_layer": 0 if padded else None}
-    encoder = Encoder(asked.model, padded, hardware=workers_hardware(), **heard)
-    recipe = encoder.recipe
-    layers = f"layer {first} and above" if (first := recipe.get("first_layer")) else "every layer"
-    method = f"the mean and standard deviation of {layers} of {asked.title}, frozen"
-    if recipe["family"] == "whisper":
-        method += f" and run {'with' if padded else 'without'} its 30 s padding"
-    method += " in 8-bit integers" * (recipe["precision"] == "int8")
-    method += ", on clips trimmed of edge silence" * trims
-    method += ", with training clips also played 10% slower and faster" * bool(speeds)
-    return Probe(asked.name, encoder, method, speeds)
-
-
-def _finetune(asked: Specification) -> System:
-    settings = read_settings(asked, FINETUNE)
-
-    from tonebench.systems.finetune import FineTune
-
-    return FineTune(asked.name, asked.model, asked.title, settings)
-
-
-def _classifier(asked: Specification) -> System:
-    from tonebench.models.audio_classifier import AudioClassifier
-    from tonebench.systems.classifier import Classifier
-
-    model = AudioClassifier(asked.model, remote_code="remote-code" in asked.options)
-    return Classifier(asked.name, model, asked.title, asked.legend, asked.exposure)
-
-
-def _python(asked: Specification, function: Callable[..., Any] | None = None) -> System:
-    function = import_function(asked.model) if function is None else function
-    return Function(asked.name, function, asked.model, asked.legend, asked.exposure)
-
-
-def _saved(asked: Specification) -> System:
-    saved = SavedFolder(Path(asked.model).expanduser())
-    if saved.kind == "lora":
-        return language.saved_adapter(asked, saved)
-    if unused := sorted(asked.options.keys() - {"exposure"}):
-        raise InputError(f"{asked.title} is no LoRA adapter, so it has no option +{unused[0]}.")
-    restore = import_module(f"tonebench.systems.{saved.kind}").restore
-    return Saved(asked.name, saved, asked.exposure, restore)
-
-
-_PROMPTED = ("prompt", "exposure")
-KINDS = {
-    "acoustic": Kind("acoustic", "pitch, energy and spectral statistics; no weights", _acoustic),
-    "probe": Kind(
-        "probe:MODEL",
-        "a linear probe on a frozen Whisper, wav2vec 2.0, HuBERT or WavLM (hub id or folder); "
-        "+augment trains on faster and slower copies too, +whole keeps edge silence, and +padded "
-        "gives Whisper's stock features",
-        _probe,
-        ("augment", "whole", "padded"),
-    ),
-    "finetune": Kind(
-        "finetune:MODEL",
-        "one of those encoders, trained under a small head; its options are "
-        + ", ".join(f"+{name}" for name in FINETUNE),
-        _finetune,
-        tuple(FINETUNE),
-    ),
-    "classifier": Kind(
-        "classifier:MODEL",
-        "a Hugging Face audio-classification checkpoint, as it is; +legend=angry,sad names "
-        "numbered classes, and +remote-code lets it run code of its own",
-        _classifier,
-        ("legend", "remote-code", "exposure"),
-    ),
-    "llm": Kind(
-        "llm:MODEL",
-        "a speech LLM: Qwen2-Audio, Audio Flamingo 3, Qwen2.5-Omni or Voxtral; +likelihood scores "
-        "each label, and +lora trains an adapter",
-        language.speech_llm,
-        (*_PROMPTED, *LOCAL, "likelihood", "lora", "projector", *LORA),
-    ),
-    "api": Kind(
-        "api:MODEL@URL",
-        "a speech LLM behind an OpenAI-compatible endpoint, with the key in OPENAI_API_KEY",
-        language.api,
-        (*_PROMPTED, *ENDPOINT, "key-env"),
-    ),
-    "cascade": Kind(
-        "cascade:MODEL",
-        "a text LLM, local or MODEL@URL, given a Whisper transcript and a measured description of "
-        "the voice; +words leaves the description out",
-        language.cascade,
-        (*_PROMPTED, *ENDPOINT, "key-env", "likelihood", "asr", "words"),
-    ),
-    "python": Kind(
-        "python:module.function",
-        "your function from 16 kHz mono samples to a label, or to probabilities by label",
-        _python,
-        ("legend", "exposure"),
-    ),
-    SAVED: Kind(
-        "FOLDER",
-        "a system saved by `tonebench train`",
-        _saved,
-        (*_PROMPTED, *LOCAL, "likelihood", "base"),
-    ),
-}
-_SWITCHES = (
-    "anneal",
-    "augment",
-    "whole",
-    "padded",
-    "remote-code",
-    "likelihood",
-    "lora",
-    "projector",
-    "words",
-)
-
-
-def named_systems(systems: Systems) -> list[tuple[str, Any]]:
-    """One, a list or a mapping, as (name, system). The name is empty if none was given."""
-    if isinstance(systems, Mapping):
-        return [(str(name), source) for name, source in systems.items()]
-    if isinstance(systems, str) or not isinstance(systems, Iterable):
-        return [("", systems)]
-    return [("", source) for source in systems]
+_RECOGNISERS = KindTable("system", KINDS, suggested_kind="probe")
 
 
 def open_systems(specifications: Systems) -> list[System]:
-    """Check every specification, then find each model. No weights are loaded yet."""
-    if not (named := named_systems(specifications)):
+    """Open the systems that are to be evaluated. No weights are loaded yet.
+
+    Args:
+        specifications: One system, a list of them, or a mapping from names to them. A system is
+            text such as `probe:openai/whisper-tiny`, a saved system's folder, or a function from
+            16 kHz mono samples to a label or to probabilities by label.
+
+    Returns:
+        The systems, in the order given.
+
+    Example:
+        >>> open_systems(["acoustic", "baseline=acoustic"])
+        [acoustic, baseline]
+    """
+    systems = open_all(specifications, _RECOGNISERS)
+    if not systems:
         raise InputError("Name at least one system, such as acoustic.")
-    parsed = [(_parse(name, source), source) for name, source in named]
-    names = [asked.name for asked, _ in parsed]
+    return systems
+
+
+def open_all(sources: Systems, table: KindTable[Built]) -> list[Built]:
+    """Check every source against a table of kinds, and only then build each."""
+    specs = [_parse(name, source, table) for name, source in _with_names(sources)]
+    require_distinct_names([spec.name for spec in specs], table.noun)
+    return [table.kinds[spec.kind].build(spec) for spec in specs]
+
+
+def require_distinct_names(names: list[str], noun: str) -> None:
+    """Refuse a name that is used twice."""
     for name in names:
         if names.count(name) > 1:
-            raise InputError(f"Two systems are named {name!r}. Tell them apart with NAME=SYSTEM.")
-    return [
-        _python(asked, source) if callable(source) else KINDS[asked.kind].build(asked)
-        for asked, source in parsed
-    ]
-
-
-def _parse(name: str, source: Any) -> Specification:
-    if callable(source):
-        return Specification("python", function_name(source), given_name=name)
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"A system is text such as acoustic, or a function, not {source!r:.60}.")
-    asked = parse_specification(text := os.fspath(source))
-    kind, text = KINDS.get(asked.kind), without_paths(text) if "://" in text else text
-    if kind is None or bool(asked.model) == (asked.kind == "acoustic"):
-        usages = [known.usage for known in KINDS.values() if known is not KINDS[SAVED]]
-        is_model = "/" in asked.kind and not asked.kind.startswith((".", "/", "~"))
-        hint = f" Did you mean 'probe:{asked.kind}'?" if is_model else ""
-        raise InputError(
-            f"Unknown system {text!r}. The forms are {listing(usages, limit=20)}, and the folder "
-            f"of a saved system.{hint or suggestion(asked.kind, usages)}"
-        )
-    for option, value in asked.options.items():
-        if option not in kind.options:
-            known = listing((f"+{name}" for name in kind.options), limit=20) or "none"
             raise InputError(
-                f"{text!r} has the option +{option}.{suggestion(option, kind.options)} "
+                f"Two {noun}s are named {name!r}. Tell them apart with NAME={noun.upper()}."
+            )
+
+
+def _with_names(sources: Systems) -> list[tuple[str, object]]:
+    """Pair each source with its key in a mapping, or else with an empty name."""
+    if isinstance(sources, Mapping):
+        return [(str(name), source) for name, source in sources.items()]
+    if isinstance(sources, str) or not isinstance(sources, Iterable):
+        return [("", sources)]
+    return [("", source) for source in sources]
+
+
+def _parse(name: str, source: object, table: KindTable[object]) -> Specification:
+    """Turn text or a function into a specification whose kind and options are known to be valid."""
+    takes_functions = PYTHON in table.kinds
+    if callable(source) and takes_functions:
+        return Specification(PYTHON, function_name(source), given_name=name, function=source)
+    if not isinstance(source, str | os.PathLike):
+        example = next(iter(table.kinds.values())).usage
+        forms = f"{example}, or a function" if takes_functions else example
+        raise InputError(f"A {table.noun} is text such as {forms}, not {source!r:.60}.")
+
+    text = os.fspath(source)
+    spec = parse_specification(text, table.kinds)
+    if table.default_kind and not spec.model:
+        spec = replace(spec, kind=table.default_kind, model=spec.kind)
+
+    quoted = without_paths(text) if "://" in text else text  # a URL may hold a key
+    kind = _find_kind(spec, table, quoted)
+    unnamed_options = [option.name for option in kind.options if not option.in_name]
+    spec = replace(spec, given_name=name or spec.given_name, unnamed_options=unnamed_options)
+    _check_options(spec, kind, quoted)
+    return spec
+
+
+def _find_kind(spec: Specification, table: KindTable[object], quoted: str) -> Kind[object]:
+    """Return the kind that a specification names, or refuse it with the forms that there are."""
+    kind = table.kinds.get(spec.kind)
+    fitting = ("required", "optional") if spec.model else ("none", "optional")
+    if kind and kind.model in fitting:
+        return kind
+
+    usages = [known.usage for name, known in table.kinds.items() if name != SAVED]
+    forms = listing(usages, limit=20)
+    if SAVED in table.kinds:
+        forms += ", and the folder of a saved system"
+    is_hub_id = "/" in spec.kind and not spec.kind.startswith((".", "/", "~"))
+    if is_hub_id and table.suggested_kind:
+        hint = f" Did you mean '{table.suggested_kind}:{spec.kind}'?"
+    else:
+        hint = suggestion(spec.kind, usages)
+    raise InputError(f"Unknown {table.noun} {quoted!r}. The forms are {forms}.{hint}")
+
+
+def _check_options(spec: Specification, kind: Kind[object], quoted: str) -> None:
+    """Refuse an option that the kind lacks, that has the wrong form, or whose value is faulty."""
+    declared = {option.name: option for option in kind.options}
+    for name, text in spec.options.items():
+        if name not in declared:
+            known = listing((f"+{option}" for option in declared), limit=20) or "none"
+            raise InputError(
+                f"{quoted!r} has the option +{name}.{suggestion(name, declared)} "
                 f"The options of {kind.usage} are: {known}."
             )
-        if bool(value) == (option in _SWITCHES):
-            form = f"+{option}" + "=VALUE" * (not value)
-            raise InputError(f"In {text!r}, write that option as {form}.")
-    return replace(asked, given_name=name or asked.given_name)
+        option = declared[name]
+        if option.is_switch and text:
+            raise InputError(f"In {quoted!r}, write that option as +{name}.")
+        if not (option.is_switch or option.may_be_empty or text):
+            raise InputError(f"In {quoted!r}, write that option as +{name}=VALUE.")
+        spec.value(option)

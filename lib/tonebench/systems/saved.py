@@ -3,56 +3,58 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from tonebench.about import VERSION
 from tonebench.cache import hash_file
 from tonebench.corpora.audit import Audit
-from tonebench.corpora.legend import Legend
 from tonebench.errors import InputError
 from tonebench.folders import FolderKind
 from tonebench.records import Finding
-from tonebench.systems.pretrained import Pretrained, Reply
-from tonebench.systems.system import SavedFiles
+from tonebench.systems.pretrained import Output, Pretrained
+from tonebench.systems.specification import EXPOSURE, SYSTEM_JSON, Kind, Option, Specification
+from tonebench.systems.system import SavedFiles, System
 from tonebench.systems.training_set import TrainingSet
 from tonebench.wording import first_line
 
 FORMAT = 1
-KINDS = ("probe", "finetune", "lora")
-DESCRIPTION, WEIGHTS, ENCODER = "system.json", "weights.safetensors", "encoder"
+WEIGHTS = "weights.safetensors"
+ENCODER = "encoder"  # a subfolder in Hugging Face's layout
 MAX_DESCRIPTION_BYTES = 100_000_000
 
-# From a name, a folder and its description: probabilities for clips, and what to record of them.
-Restored = tuple[Callable[[pd.DataFrame], pd.DataFrame], Callable[[], dict[str, Any]]]
-Restore = Callable[[str, Path, dict[str, Any]], Restored]
+Description: TypeAlias = dict[str, Any]  # system.json, freshly parsed
 
 
-def description_in(folder: Path) -> dict[str, Any] | None:
-    """The content of a folder's system.json, if tonebench wrote it."""
+def read_description(folder: Path) -> Description | None:
+    """Return the content of a folder's system.json, or None if tonebench did not write one."""
     try:
-        with (folder / DESCRIPTION).open("rb") as file:
-            found = json.loads(file.read(MAX_DESCRIPTION_BYTES))
+        with (folder / SYSTEM_JSON).open("rb") as file:
+            content = json.loads(file.read(MAX_DESCRIPTION_BYTES))
     except (OSError, ValueError, RecursionError):
         return None
-    return found if isinstance(found, dict) and {"format", "kind", "classes"} <= {*found} else None
+    if isinstance(content, dict) and content.keys() >= {"format", "kind", "classes"}:
+        return content
+    return None
 
 
 SYSTEM_FOLDER = FolderKind(
     "saved system",
-    lambda folder: description_in(folder) is not None,
-    own=(DESCRIPTION, WEIGHTS, ENCODER, "adapter_model.safetensors", "adapter_config.json"),
+    lambda folder: read_description(folder) is not None,
+    own=(SYSTEM_JSON, WEIGHTS, ENCODER, "adapter_model.safetensors", "adapter_config.json"),
 )
 
 
 def save(
     out: str | os.PathLike[str], stored: SavedFiles, trained_on: TrainingSet, seed: int
 ) -> Path:
+    """Write a trained system to the folder `out`, in place of any earlier one, and return it."""
     checksums = {name: hashlib.sha256(data).hexdigest() for name, data in stored.files.items()}
     description = {
         "format": FORMAT,
@@ -63,73 +65,145 @@ def save(
         "trained_on": asdict(trained_on),
     }
     text = json.dumps(description, indent=1, allow_nan=False) + "\n"
-    return SYSTEM_FOLDER.write(out, {**stored.files, DESCRIPTION: text.encode()})
+    # Whatever a kind calls its files, the earlier ones must not be kept as if they were the user's.
+    written = {Path(name).parts[0] for name in stored.files}
+    folder = replace(SYSTEM_FOLDER, own={*SYSTEM_FOLDER.own, *written})
+    return folder.write(out, {**stored.files, SYSTEM_JSON: text.encode()})
+
+
+@contextmanager
+def reporting_damage(folder: Path) -> Iterator[None]:
+    """Turn an error in reading a saved system into a message that says that it is damaged."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, OSError) as error:
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise InputError(f"{folder} holds a damaged system ({cause}).") from error
 
 
 class SavedFolder:
-    """A saved system whose files are as they were written."""
+    """The folder of a saved system, whose files have been checked against their checksums."""
 
-    def __init__(self, folder: Path) -> None:
-        if (description := description_in(folder)) is None:
-            raise InputError(f"{folder / DESCRIPTION} does not describe a saved system.")
-        if description["format"] != FORMAT or description["kind"] not in KINDS:
-            raise InputError(
-                f"{folder} holds a {description['kind']} system in format {description['format']}, "
-                "which this tonebench cannot read. Upgrade tonebench."
-            )
-        self.folder, self.description, self.kind = folder, description, description["kind"]
-        with self.opening():
-            _require_whole(folder, description["files"])
-            self.training = training = TrainingSet(**description["trained_on"])
+    def __init__(self, folder: Path, description: Description) -> None:
+        self.folder = folder
+        self.description = description
+        with reporting_damage(folder):
+            _verify_checksums(folder, description["files"])
+            self.training = TrainingSet(**description["trained_on"])
             self.method = (
-                f"{description['method']}, trained on {training.clips:,} clips of {training.corpus}"
+                f"{description['method']}, trained on {self.training.clips:,} clips of "
+                f"{self.training.corpus}"
             )
 
-    @contextmanager
-    def opening(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except (LookupError, TypeError, ValueError, AttributeError, OSError) as error:
-            cause = f"{type(error).__name__}: {first_line(error)}"
-            raise InputError(f"{self.folder} holds a damaged system ({cause}).") from error
-
-    def exposure(self, checked: Audit, declared: str | None) -> str:
-        return "in-distribution" if self.training.is_from(checked) else declared or "cross-corpus"
+    def exposure(self, audit: Audit, declared: str | None) -> str:
+        """Return the exposure on a corpus. On the training corpus, what is declared is ignored."""
+        if self.training.is_from(audit):
+            return "in-distribution"
+        return declared or "cross-corpus"
 
 
-class Saved(Pretrained):
-    """One that gives a probability for each of its classes."""
-
-    def __init__(
-        self, name: str, saved: SavedFolder, exposure: str | None, restore: Restore
-    ) -> None:
-        super().__init__(name, Legend(), exposure)
-        self._saved = saved
-        with saved.opening():
-            self.classes = self.named_classes(saved.description["classes"])
-            self._weights = saved.description["files"][WEIGHTS]
-            self._probabilities, self._work = restore(name, saved.folder, saved.description)
-
-    def replies(self, clips: pd.DataFrame) -> list[Reply]:
-        return self._probabilities(clips).to_dict("records")
-
-    def exposure(self, checked: Audit) -> str:
-        return self._saved.exposure(checked, self._declared)
-
-    def findings(self, checked: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
-        yield from self._saved.training.leaks(self.name, checked, tested)
-
-    def identity(self) -> dict[str, Any]:
-        origin = {"method": self._saved.method, "trained_on": self._saved.training.corpus}
-        return self._work() | origin | {"weights": self._weights}
-
-
-def _require_whole(folder: Path, checksums: Mapping[str, str]) -> None:
+def _verify_checksums(folder: Path, checksums: Mapping[str, str]) -> None:
     for name, checksum in checksums.items():
-        if not (folder / name).is_file() or hash_file(folder / name) != checksum:
+        path = folder / name
+        if not path.is_file() or hash_file(path) != checksum:
             raise InputError(
-                f"{folder / name} is missing, or has changed since the system was saved. "
+                f"{path} is missing, or has changed since the system was saved. "
                 "Copy the whole folder again."
             )
+
+
+@dataclass(frozen=True)
+class SavedForm:
+    """How the saved systems of one kind are recognised and restored.
+
+    Attributes:
+        matches: Whether a system.json is one that this kind's `System.saved_files` described.
+        restore: Makes the system, which for a classifier can be a `SavedClassifier`.
+        options: The options that may follow the folder's name.
+    """
+
+    matches: Callable[[Description], bool]
+    restore: Callable[[Specification, SavedFolder], System]
+    options: Sequence[Option[object]] = (EXPOSURE,)
+
+
+def folder_kind(kinds: Iterable[Kind[System]]) -> Kind[System]:
+    """Return the kind that restores a folder that any of these kinds has saved."""
+    forms = [kind.saved_form for kind in kinds if kind.saved_form]
+    options = {option.name: option for form in forms for option in form.options}
+    return Kind(
+        usage="FOLDER",
+        description="a system saved by `tonebench train`",
+        build=partial(_restore, forms),
+        options=list(options.values()),
+    )
+
+
+def _restore(forms: Sequence[SavedForm], spec: Specification) -> System:
+    folder = Path(spec.model).expanduser()
+    description = read_description(folder)
+    if description is None:
+        raise InputError(f"{folder / SYSTEM_JSON} does not describe a saved system.")
+    form = _find_form(forms, folder, description)
+    saved = SavedFolder(folder, description)
+    if unknown := spec.options.keys() - {option.name for option in form.options}:
+        raise InputError(
+            f"{spec.title} is a saved {description['kind']} system, so it has no option "
+            f"+{min(unknown)}."
+        )
+    return form.restore(spec, saved)
+
+
+def _find_form(forms: Sequence[SavedForm], folder: Path, description: Description) -> SavedForm:
+    if description["format"] == FORMAT:
+        with reporting_damage(folder):
+            for form in forms:
+                if form.matches(description):
+                    return form
+    raise InputError(
+        f"{folder} holds a {description['kind']} system in format {description['format']}, "
+        "which this tonebench cannot read. Upgrade tonebench."
+    )
+
+
+class SavedClassifier(Pretrained):
+    """A restored system that gives a probability for each of its classes.
+
+    `probabilities` maps clips to a table with a column for each class, and `model_provenance`
+    describes the model and the work that it has done so far.
+    """
+
+    def __init__(
+        self,
+        spec: Specification,
+        saved: SavedFolder,
+        probabilities: Callable[[pd.DataFrame], pd.DataFrame],
+        model_provenance: Callable[[], Mapping[str, object]],
+    ) -> None:
+        super().__init__(spec)
+        self._saved = saved
+        self._probabilities = probabilities
+        self._model_provenance = model_provenance
+        with reporting_damage(saved.folder):
+            self.classes = self.apply_legend(saved.description["classes"])
+            self._weights_checksum = saved.description["files"][WEIGHTS]
+
+    def outputs(self, clips: pd.DataFrame) -> list[Output]:
+        return self._probabilities(clips).to_dict("records")
+
+    def exposure(self, audit: Audit) -> str:
+        return self._saved.exposure(audit, self.declared_exposure)
+
+    def findings(self, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
+        yield from self._saved.training.leaks(self.name, audit, tested)
+
+    def provenance(self) -> dict[str, object]:
+        return {
+            **self._model_provenance(),
+            "method": self._saved.method,
+            "trained_on": self._saved.training.corpus,
+            "weights": self._weights_checksum,
+            **super().provenance(),
+        }

@@ -1,7 +1,7 @@
-"""What a protocol needs from a system."""
+"""`System`: the interface between whatever is evaluated and the code that evaluates it."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import pandas as pd
 
@@ -11,59 +11,112 @@ from tonebench.records import Finding
 
 
 class SavedFiles(NamedTuple):
-    description: dict[str, Any]  # with its kind, classes and method
-    files: dict[str, bytes]
+    """A trained system, ready to be written to a folder."""
+
+    description: dict[str, object]  # for system.json: at least `kind`, `classes` and `method`
+    files: dict[str, bytes]  # by their paths within the folder
 
 
 class Predictor(Protocol):
+    """What `System.fit` returns: the system as it stands after one fit."""
+
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
-        """With the clips' index: `prediction`, `status` and, where it has them, `p_<class>`."""
+        """Return a row for each clip, under the clips' index.
+
+        The columns are `prediction`, `status` and, if there are probabilities, `p_<class>`.
+        """
 
     def predict_held_out(self) -> pd.DataFrame:
-        """The same for training clips, each from a fit that did not see its speaker."""
+        """Return such rows for training clips, each from a fit that did not see its speaker."""
 
 
 class System:
-    """The defaults are those of a system that is trained in each fold."""
+    """Something that is evaluated: it is fitted on clips, and then predicts the labels of others.
+
+    Clips come as a DataFrame with a row for each, and `corpora.corpus.samples_of(row)` decodes one.
+    An evaluation calls `check` and `prepare`, then `fit(train, seed).predict(test)` in each fold,
+    and at the end `findings` and `provenance`.
+
+    To write a system, subclass this, set `name`, and define `fit` and `provenance`. The other
+    methods have defaults that suit a system that is trained in each fold. `fit` returns a new
+    `Predictor`, and must leave those of earlier folds working. There are three shortcuts: give a
+    feature extractor to `probe.Probe`, subclass `pretrained.Pretrained` for a finished model, or
+    give a language model to `prompted.Prompted`.
+
+    To let users name the system in text, declare a `specification.Kind` as `KIND` in its module and
+    add a line to `registry.KINDS`. `classifier.py` is a short example. To let them save it, define
+    `saved_files` and give the kind a `saved.SavedForm`.
+
+    Attributes:
+        name: What tables and reports call the system.
+        learns: Whether `fit` trains it. If not, `fit` only tells it the classes.
+        classifier: A phrase for the classifier that is fitted on the features that the provenance's
+            `method` describes. It is None if `method` describes the whole system.
+
+    Example:
+        >>> class Majority(System):
+        ...     name = "majority"
+        ...
+        ...     def fit(self, clips, seed, validation=None):
+        ...         return Constant(clips["label"].mode()[0])
+        ...
+        ...     def provenance(self):
+        ...         return {"method": "the commonest training label"}
+        >>> class Constant:
+        ...     def __init__(self, label):
+        ...         self.label = label
+        ...
+        ...     def predict(self, clips):
+        ...         return pd.DataFrame({"prediction": self.label, "status": "ok"}, clips.index)
+        ...
+        ...     def predict_held_out(self):
+        ...         return pd.DataFrame(columns=["prediction", "status"])
+        >>> train = pd.DataFrame({"label": ["sad", "angry", "sad"]})
+        >>> Majority().fit(train, seed=0).predict(pd.DataFrame(index=[7]))
+          prediction status
+        7        sad     ok
+    """
 
     name: str
     learns = True
+    classifier: str | None = None
 
     def __repr__(self) -> str:
         return self.name
 
-    def check(self, checked: Audit) -> None:
-        """Refuse a corpus that it cannot be scored on, without loading any weights."""
-
-    def exposure(self, checked: Audit) -> str:
-        return "in-distribution"
-
-    def findings(self, checked: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
-        """What a reader should know, once it has answered for those clips."""
-        yield from ()
+    def check(self, audit: Audit) -> None:
+        """Refuse a corpus that the system cannot be scored on, without loading any weights."""
 
     def prepare(self, clips: pd.DataFrame) -> None:
-        """Do the work that the next fits and answers share. The clips come without labels."""
+        """Do the work that the next fits and predictions share. The clips come without labels."""
 
     def fit(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
     ) -> Predictor:
-        """It may choose when to stop on `validation`, and never trains on it."""
+        """Train on labelled clips. `validation` may decide when to stop, and is not trained on."""
+        raise NotImplementedError
+
+    def exposure(self, audit: Audit) -> str:
+        """Say whether a score on this corpus is in-distribution, cross-corpus or zero-shot."""
+        return "in-distribution"
+
+    def findings(self, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
+        """Yield what a reader should know, once the system has predicted the `tested` clips."""
+        yield from ()
+
+    def provenance(self) -> dict[str, object]:
+        """Return what identifies the system. Its `method` is a phrase for the methods paragraph."""
         raise NotImplementedError
 
     def saved_files(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
     ) -> SavedFiles:
-        """Trained on these clips, in the form in which it is saved."""
+        """Train as `fit` does, and return the trained system in the form in which it is saved."""
         raise InputError(f"{self.name} is not trained by tonebench, so there is nothing to save.")
 
-    def provenance(self) -> dict[str, Any]:
-        """What identifies the system. Its `method` is a phrase for the methods paragraph."""
-        raise NotImplementedError
 
-
-def answers_from(probabilities: pd.DataFrame) -> pd.DataFrame:
-    """From a column for each class."""
+def predictions_from(probabilities: pd.DataFrame) -> pd.DataFrame:
+    """Turn a column of probabilities for each class into what `Predictor.predict` returns."""
     ordered = probabilities.sort_index(axis="columns")
-    answers = pd.DataFrame({"prediction": ordered.idxmax(axis="columns"), "status": "ok"})
-    return answers.join(ordered.add_prefix("p_"))
+    predictions = pd.DataFrame({"prediction": ordered.idxmax(axis="columns"), "status": "ok"})
+    return predictions.join(ordered.add_prefix("p_"))

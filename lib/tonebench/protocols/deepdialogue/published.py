@@ -5,7 +5,7 @@ from typing import Any
 
 from tonebench.corpora import deepdialogue as native
 from tonebench.protocols.deepdialogue.training import Trained
-from tonebench.systems.settings import FINETUNE
+from tonebench.systems.finetune import DEFAULT_SETTINGS
 
 ENCODERS = ("facebook/wav2vec2-base", "microsoft/wavlm-base-plus", "facebook/hubert-base-ls960")
 
@@ -33,9 +33,10 @@ def _training_differs(trained: Trained) -> Iterator[str]:
         yield f"the training corpus is {subset.corpus.title}, in place of DeepDialogue"
     elif not subset.is_official or len(trained.study.audit.clips) < len(subset.corpus.clips):
         yield "the turns are not those of the authors' lists"
-    if facts.get("model") not in ENCODERS or "settings" not in facts:
+    settings = facts.get("settings")
+    if facts.get("model") not in ENCODERS or not isinstance(settings, dict):
         yield "the system is not one of the paper's three fine-tuned encoders"
-    elif facts["settings"] | {"accumulate": 1} != FINETUNE:
+    elif settings | {"accumulate": 1} != DEFAULT_SETTINGS:
         yield "the training settings are not the paper's"
 
 

@@ -17,8 +17,8 @@ from tonebench.errors import InputError
 from tonebench.protocols.deepdialogue.subset import COLUMN, Subset, fetch_segments
 from tonebench.protocols.transfer import load_others
 from tonebench.records import Finding
+from tonebench.systems.fits import require_trained
 from tonebench.systems.training_set import TrainingSet
-from tonebench.systems.validation import require_trained
 from tonebench.wording import count, listing
 
 _SECONDS, _RAVDESS_SECONDS = 8, 5

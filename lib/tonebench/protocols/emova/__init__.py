@@ -21,8 +21,8 @@ from tonebench.protocols.exchanges import Exchanges, check, clips_of
 from tonebench.protocols.part import Part, record_of
 from tonebench.protocols.transcripts import transcribe
 from tonebench.records import Finding, Record, by_severity, worst_measures
-from tonebench.systems.assistant import Assistant, open_assistant
-from tonebench.systems.registry import named_systems
+from tonebench.systems.assistant import ASSISTANTS, Assistant
+from tonebench.systems.registry import open_all
 
 __all__ = [
     "check",
@@ -74,7 +74,7 @@ def choose_asr(asr: str | None, references: References) -> str:
 
 
 def open_assistants(systems: Any) -> list[Assistant]:
-    return [open_assistant(name, source) for name, source in named_systems(systems or [])]
+    return open_all(systems or [], ASSISTANTS)
 
 
 def record(

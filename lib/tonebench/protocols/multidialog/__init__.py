@@ -19,7 +19,7 @@ from tonebench.protocols.multidialog.turns import check, modality, open_function
 from tonebench.protocols.multidialog.voice import voice
 from tonebench.protocols.part import Part, record_of
 from tonebench.records import Finding, Record, by_severity
-from tonebench.systems.live import LiveFunction
+from tonebench.systems.assistant import DialogueFunction
 
 __all__ = [
     "check",
@@ -64,7 +64,7 @@ def with_defaults(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 def record(
     turns: Exchanges,
-    functions: Iterable[LiveFunction],
+    functions: Iterable[DialogueFunction],
     parts: Iterable[Part],
     *,
     parameters: Mapping[str, Any],

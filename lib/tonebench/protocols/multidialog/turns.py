@@ -19,11 +19,8 @@ from tonebench.errors import InputError
 from tonebench.keys import REFERENCE
 from tonebench.protocols import exchanges
 from tonebench.protocols.exchanges import Exchanges
-from tonebench.records import function_name
-from tonebench.systems.function import import_function
-from tonebench.systems.live import Call, LiveFunction
-from tonebench.systems.registry import named_systems
-from tonebench.systems.specification import parse_specification
+from tonebench.systems.assistant import DIALOGUE_FUNCTIONS, Call, DialogueFunction
+from tonebench.systems.registry import open_all
 from tonebench.tables.text import to_numbers
 from tonebench.wording import listing
 
@@ -67,17 +64,8 @@ def read_references(
     return replace(found, chosen=frozenset(rows["id"]))
 
 
-def open_functions(systems: Any) -> list[LiveFunction]:
-    opened = []
-    for name, source in named_systems(systems or []):
-        if callable(source):
-            name = name or f"python:{function_name(source)}"
-        elif (asked := parse_specification(str(source))).kind == "python" and not asked.options:
-            name, source = name or asked.name, import_function(asked.model)
-        else:
-            raise InputError("A system to run is a function, or python:module.function.")
-        opened.append(LiveFunction(name, source, "one argument: the list of earlier turns"))
-    return opened
+def open_functions(systems: Any) -> list[DialogueFunction]:
+    return open_all(systems or [], DIALOGUE_FUNCTIONS)
 
 
 def _require_an_order(turns: pd.DataFrame) -> None:
@@ -122,7 +110,7 @@ def _calls(items: References) -> Iterator[Call]:
 def check(
     items: References,
     replies: Mapping[str, pd.DataFrame],
-    functions: list[LiveFunction],
+    functions: list[DialogueFunction],
     *,
     shared_turns: bool = False,
     skip_unreadable: bool = False,

@@ -17,7 +17,8 @@ from tonebench.protocols.voxemo.listeners import against_listeners
 from tonebench.protocols.voxemo.material import Material, audit, load
 from tonebench.records import Finding, Record
 from tonebench.systems import registry
-from tonebench.systems.prompted import Cascade, Prompted
+from tonebench.systems.cascade import Cascade
+from tonebench.systems.prompted import Prompted
 from tonebench.systems.prompts import Prompt, read_prompts
 from tonebench.systems.system import System
 

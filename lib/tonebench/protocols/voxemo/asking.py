@@ -11,10 +11,9 @@ from tonebench.errors import InputError
 from tonebench.keys import PROMPT
 from tonebench.metrics.ensemble import ensemble
 from tonebench.protocols.voxemo.material import Material
-from tonebench.systems.parsing import parse_label
 from tonebench.systems.predictions import Fitted, fit_folds, stacked
-from tonebench.systems.prompted import Asked, Prompted
-from tonebench.systems.prompts import ENSEMBLE, Prompt
+from tonebench.systems.prompted import Prompted
+from tonebench.systems.prompts import ENSEMBLE, Prompt, parse_label
 from tonebench.systems.system import System
 from tonebench.tables import positions
 
@@ -53,6 +52,15 @@ def predict(
 def _asked(
     system: System, material: Material, prompts: Sequence[Prompt], seed: int
 ) -> Iterator[pd.DataFrame]:
+    if not isinstance(system, Prompted):
+        yield _fit_and_predict(system, material, seed)
+        return
+    for prompt in prompts:
+        rows = _fit_and_predict(system.with_prompt(prompt, material.classes), material, seed)
+        yield rows.assign(condition=PROMPT + prompt.name)
+
+
+def _fit_and_predict(system: System, material: Material, seed: int) -> pd.DataFrame:
     checked, clips = material.audit, material.clips
     assert checked
     if system.learns:
@@ -62,17 +70,7 @@ def _asked(
         fits = fit_folds(system, checked.clips, folds, seed)
     else:
         fits = [Fitted(system, system.fit(clips, seed), "", clips, clips)]
-    if not isinstance(system, Prompted):
-        yield stacked(fit.predict(checked) for fit in fits)
-        return
-    for prompt in prompts:
-        worded = (replace(fit, trained=_worded(fit, prompt, material)) for fit in fits)
-        yield stacked(fit.predict(checked) for fit in worded).assign(condition=PROMPT + prompt.name)
-
-
-def _worded(fit: Fitted, prompt: Prompt, material: Material) -> Asked:
-    assert isinstance(fit.trained, Asked)
-    return replace(fit.trained, prompt=prompt, classes=material.classes)
+    return stacked(fit.predict(checked) for fit in fits)
 
 
 def _read(

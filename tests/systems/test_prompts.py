@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 import tonebench
 from tonebench.metrics.ensemble import ensemble
-from tonebench.systems.parsing import parse_label
-from tonebench.systems.prompts import BUILT_IN, read_prompts
+from tonebench.systems.prompts import BUILT_IN, parse_label, read_prompts
 
 CLASSES = ["angry", "fearful", "happy", "neutral", "sad", "surprised", "pleasant surprise", "生气"]
 
