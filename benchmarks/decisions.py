@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tonebench.metrics.costs import Stakes
 from tonebench.protocols import ladder
 from tonebench.protocols.ladder.acting import alarms
+from tonebench.protocols.ladder.costs import Stakes
 
 CLASSES = np.array(["angry", "happy", "neutral", "sad"])
 STAKES = (Stakes(1, 1, 0.5), Stakes(1, 10, 0.05), Stakes(1, 5, 0.3), Stakes(5, 1, 0.2))

@@ -20,9 +20,9 @@ from sklearn import metrics
 from threadpoolctl import threadpool_limits
 
 from tonebench.corpora.folds import assign_folds
-from tonebench.keys import HEADLINE
-from tonebench.metrics.comparison import compare_predictions
-from tonebench.metrics.scoring import score_predictions
+from tonebench.evaluation.comparison import compare_predictions
+from tonebench.evaluation.scoring import score_predictions
+from tonebench.metrics.classification import HEADLINE
 from tonebench.systems.ridge import TunedRidge
 
 CLASSES = np.array(["angry", "happy", "neutral", "sad"])

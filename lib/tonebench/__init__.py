@@ -1,6 +1,6 @@
 """tonebench: how good is a speech-emotion system, really?"""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tonebench.about import VERSION as __version__
 from tonebench.errors import InputError
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         available,
         evaluate,
         load,
+        notebook_parameters,
         publish,
         reopen,
         run,
@@ -28,6 +29,7 @@ __all__ = [
     "available",
     "evaluate",
     "load",
+    "notebook_parameters",
     "publish",
     "reopen",
     "run",
@@ -37,7 +39,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     # Loaded on first use, so that `tonebench --help` does not wait for pandas.
     if name in __all__:
         from tonebench import api

@@ -4,32 +4,39 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import pandas as pd
 
 from tonebench.corpora import published, schemes, splits
-from tonebench.corpora.audit import audit_corpus, overlap_between
+from tonebench.corpora.audit import Audit, audit_corpus, overlap_between
 from tonebench.corpora.catalogue import CatalogueEntry, catalogue
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.locate import CorpusSource, default_corpus, load_corpus
 from tonebench.corpora.own_table import LoadOptions
 from tonebench.corpora.places import find_named
 from tonebench.errors import InputError
+from tonebench.evaluation.recording import stamp_record
+from tonebench.evaluation.sources import Corpora
 from tonebench.models.cluster import use_scheduler
 from tonebench.progress import say
-from tonebench.protocols.provenance import software, stored_parameters
-from tonebench.records import Record, by_severity
-from tonebench.report import folder, site
+from tonebench.protocols import holdout, leaderboard
+from tonebench.records import Finding, Record, by_severity
+from tonebench.report import site
+from tonebench.report.folder import RUN_FOLDER
 from tonebench.report.notebooks import bundled_notebooks, open_notebook
-from tonebench.report.parameters import typed_parameters
-from tonebench.result import Result, reopen
-from tonebench.runs import REPORTS, run
+from tonebench.report.parameters import as_bool, as_int, as_text, is_none
+from tonebench.result import Result, build_report, reopen
+from tonebench.runs import REPORTS, notebook_parameters, run
 from tonebench.systems import saved
 from tonebench.systems.registry import KINDS, Systems, open_systems
 from tonebench.systems.training_set import TrainingSet
 from tonebench.tables.documents import Pairs
 from tonebench.wording import printable, suggestion
+
+if TYPE_CHECKING:
+    from distributed import Client
+    from distributed.deploy import Cluster
 
 __all__ = [
     "Result",
@@ -37,6 +44,7 @@ __all__ = [
     "available",
     "evaluate",
     "load",
+    "notebook_parameters",
     "publish",
     "reopen",
     "run",
@@ -45,14 +53,26 @@ __all__ = [
     "use_scheduler",
 ]
 
+DEFAULT_SYSTEMS = ("acoustic", "probe:openai/whisper-tiny")
+
 _PathLike = str | os.PathLike[str]
 _Predictions: TypeAlias = _PathLike | pd.DataFrame | pd.Series
 
 
 def load(corpus: CorpusSource, *, split: _PathLike | None = None, download: bool = False) -> Corpus:
-    """A corpus by name, folder, table or DataFrame. Its `clips` has a row for each clip.
+    """Read a corpus's table of clips. No audio is decoded yet.
 
-    With EmoBox's manifests as the `split`, a catalogued corpus gets their labels.
+    Args:
+        corpus: A name from `available("corpora")`, a folder, a table's file, or a DataFrame.
+        split: With `emobox` or a folder of its manifests, a catalogued corpus gets their labels.
+        download: Whether to fetch an open corpus, or EmoBox's manifests, that this machine lacks.
+
+    Returns:
+        The corpus. Its `clips` has a row for each clip, with `id`, `label`, `path` and `speaker`.
+
+    Example:
+        >>> load("demo")
+        demo: 240 clips, 10 speakers, 4 classes
     """
     return load_corpus(corpus, LoadOptions(split=split, download=download))
 
@@ -65,24 +85,40 @@ def audit(
     against: CorpusSource | None = None,
     download: bool = False,
 ) -> Result:
-    """Check a corpus, a split of it, and its overlap with another. See the result's `findings`."""
-    checked = audit_corpus(load(corpus, split=split, download=download), split, seed)
+    """Check a corpus for unreadable, silent and duplicated audio, and for leaks. No model runs.
+
+    Args:
+        corpus: A name, a folder, a table's file, or a DataFrame.
+        split: A split to check too, written as for `evaluate`.
+        seed: The seed of its folds.
+        against: Another corpus, in which to look for the same recordings and speakers.
+        download: Whether to fetch an open corpus, or EmoBox's manifests, that this machine lacks.
+
+    Returns:
+        A result whose `findings` list what is wrong.
+
+    Example:
+        >>> audit("demo", split="random:5").findings["kind"][0]
+        'speaker_overlap'
+    """
+    result = audit_corpus(load(corpus, split=split, download=download), split, seed)
+    findings = result.findings
     if against is not None:
         other = audit_corpus(load(against, download=download))
-        unread = [
-            replace(f, corpus=checked.corpus.name, message=f"{other.corpus.name}: {f.message}")
-            for f in other.findings
-            if f.kind == "unreadable"
-        ]
-        found = [*checked.findings, *unread, *overlap_between(checked, other)]
-        checked = replace(checked, findings=by_severity(found))
-    parameters = stored_parameters(
-        {"corpus": corpus, "split": split, "seed": seed, "against": against}
-    )
-    provenance = checked.provenance() | software()
-    return Result(
-        Record("audit", parameters, provenance, checked.findings, tables=checked.tables())
-    )
+        findings = by_severity([*findings, *_findings_against(result, other)])
+    record = Record(findings=findings, tables=result.tables(), provenance=result.provenance())
+    parameters = {"corpus": corpus, "split": split, "seed": seed, "against": against}
+    return Result(stamp_record(record, "audit", parameters))
+
+
+def _findings_against(first: Audit, other: Audit) -> list[Finding]:
+    """List the overlap, after the other corpus's unreadable files, which could hide some."""
+    findings = []
+    for finding in other.findings:
+        if finding.kind == "unreadable":
+            message = f"{other.corpus.name}: {finding.message}"
+            findings.append(replace(finding, corpus=first.corpus.name, message=message))
+    return [*findings, *overlap_between(first, other)]
 
 
 def evaluate(
@@ -96,56 +132,76 @@ def evaluate(
     listen: bool = False,
     aggregates_only: bool = False,
     out: _PathLike | None = None,
-    scheduler: Any = None,
+    scheduler: "str | Client | Cluster | None" = None,
 ) -> Result:
-    """Run the holdout notebook's steps in this process, and save the run if `out` is given."""
-    given: dict[str, Any] = {
+    """Train and test systems on held-out speakers, by the steps of the holdout notebook.
+
+    Args:
+        corpus: A name, a folder, a table's file, or a DataFrame. By default RAVDESS if it is on
+            this machine, and otherwise the demo.
+        systems: One system, a list, or a mapping from names. Each is text in a form from
+            `available("systems")`, or a function from samples to a label. By default the acoustic
+            baseline and a probe on whisper-tiny.
+        split: `speakers:K`, `speakers:all`, `random:K`, `column`, `emobox`, or an EmoBox folder.
+        seed: The seed of the folds and of every fit.
+        skip_unreadable: Whether to leave unreadable files out, with a finding, and go on.
+        download: Whether to fetch an open corpus, or EmoBox's manifests, that this machine lacks.
+        listen: Whether to put the most confident mistakes in the report, as audio.
+        aggregates_only: Whether to keep audio and per-clip rows out of what is saved.
+        out: A folder to save the run in. Without one, nothing is saved.
+        scheduler: Dask, to spread the models' work: `local:N`, an address, a cluster or a client.
+
+    Returns:
+        The scores, comparisons, findings and predictions, which show as a report in Jupyter.
+
+    Example:
+        >>> result = evaluate("demo", "acoustic")
+        >>> result.scores.query("metric == 'uar' and slice == 'all'")[["system", "n", "groups"]]
+             system    n  groups
+        0  acoustic  240      10
+    """
+    if corpus is None:
+        corpus = default_corpus(download)
+    if systems is None:
+        systems = DEFAULT_SYSTEMS
+    elif isinstance(systems, str | os.PathLike) or callable(systems):
+        systems = [systems]
+    split = as_text("split", split)
+    seed = as_int("seed", seed)
+    skip_unreadable = as_bool("skip_unreadable", skip_unreadable)
+    download = as_bool("download", download)
+    parameters = {
+        "corpus": corpus,
+        "systems": systems,
         "split": split,
         "seed": seed,
-        "skip_unreadable": skip_unreadable,
         "download": download,
-        "listen": listen,
-        "aggregates_only": aggregates_only,
+        "skip_unreadable": skip_unreadable,
+        "listen": as_bool("listen", listen),
+        "aggregates_only": as_bool("aggregates_only", aggregates_only),
     }
-    objects: dict[str, Any] = {"corpus": default_corpus(download) if corpus is None else corpus}
-    if systems is not None:
-        is_one = isinstance(systems, str | os.PathLike) or callable(systems)
-        objects["systems"] = [systems] if is_one else systems
+    if out is not None:
+        RUN_FOLDER.check(out)
+
     try:
-        return _in_process("holdout", given, objects | {"scheduler": scheduler}, out)
+        use_scheduler(scheduler)
+        data = load(corpus, split=split, download=download)
+        audited = holdout.audit(data, split, seed=seed, skip_unreadable=skip_unreadable)
+        opened = holdout.open_systems(systems)
+        predictions = holdout.predict(opened, audited, seed=seed)
     finally:
         use_scheduler(None)
-
-
-def train(
-    corpus: CorpusSource,
-    system: str,
-    out: _PathLike,
-    *,
-    split: _PathLike | None = None,
-    seed: int = 0,
-    skip_unreadable: bool = False,
-    download: bool = False,
-) -> Path:
-    """Train on all clips, or on the training side of a `split` of one fold, and save the system.
-
-    The folder that is returned can be named wherever a system can.
-    """
-    saved.SYSTEM_FOLDER.check(out)
-    splits.check_seed(seed)
-    (candidate,) = open_systems([system])
-    data = load(corpus, split=split, download=download)
-    checked = audit_corpus(data, split, seed, skip_unreadable)
-    checked.require_usable()
-    clips = checked.training_clips()
-    for finding in checked.findings:
-        say(printable(f"{finding.severity}: {finding.message}"))
-    return saved.save(out, candidate.saved_files(clips, seed), TrainingSet.of(checked, clips), seed)
+    scores = holdout.score(predictions, audited)
+    comparisons = holdout.compare(predictions)
+    record = holdout.record(
+        audited, opened, predictions, scores, comparisons, parameters=parameters
+    )
+    return _result(record, out)
 
 
 def score(
     predictions: _Predictions | Sequence[_Predictions] | Mapping[str, _Predictions],
-    corpus: CorpusSource | Sequence[CorpusSource] | Mapping[str, CorpusSource],
+    corpus: Corpora,
     *,
     scheme: schemes.SchemeSource = "own",
     legend: Pairs = None,
@@ -159,72 +215,192 @@ def score(
     aggregates_only: bool = False,
     out: _PathLike | None = None,
 ) -> Result:
-    """Score and rank existing predictions by the leaderboard notebook's steps, without audio."""
+    """Score and rank existing predictions, by the steps of the leaderboard notebook.
+
+    It needs no audio. Each option from `legend` to `subset` is a mapping, or text such as `a=b`.
+
+    Args:
+        predictions: A file, a run's folder, a DataFrame or a Series indexed by id; or a list of
+            them, or a mapping from systems' names.
+        corpus: The true labels: a name, a folder, a table's file or a DataFrame. Several, as a
+            list or a mapping from names, are each ranked apart.
+        scheme: Which classes to merge or drop: one of `available("schemes")`, a file or a mapping.
+        legend: The classes of numbers, such as `angry,sad` from 0, or `1=angry,2=sad`.
+        columns: ROLE=NAME, where a file of predictions has unusual column names.
+        corpus_columns: The same for a table of labels.
+        exposure: SYSTEM=KIND, which is `in-distribution`, `cross-corpus` or `zero-shot`.
+        subset: COLUMN=VALUE, to score only those clips, such as `split=test`.
+        shared_clips: Whether to score only the clips for which every system has a row.
+        rank_by: `uar`, `accuracy` or `macro_f1`. By default UAR, or with several labels, macro-F1.
+        seed: The seed of the folds in which multilabel thresholds are fitted.
+        aggregates_only: Whether to keep per-clip rows out of what is saved.
+        out: A folder to save the run in. Without one, nothing is saved.
+
+    Returns:
+        The scores, ranks, comparisons and findings, which show as a report in Jupyter.
+
+    Example:
+        >>> labels = pd.DataFrame({"id": list("abcd"), "label": ["sad", "sad", "angry", "angry"]})
+        >>> mine = pd.Series(["sad", "angry", "angry", "angry"], index=list("abcd"))
+        >>> score({"mine": mine}, labels).ranks[["system", "metric", "value"]]
+          system metric  value
+        0   mine    uar   0.75
+    """
     if isinstance(predictions, list | tuple | Mapping) and not predictions:
         raise InputError("There is nothing to score. Give at least one table of predictions.")
-    plain = {
-        "shared_clips": shared_clips,
-        "rank_by": rank_by,
-        "seed": seed,
-        "aggregates_only": aggregates_only,
-    }
-    objects = {
-        "predictions": predictions,
+    shared_clips = as_bool("shared_clips", shared_clips)
+    seed = as_int("seed", seed)
+    rank_by = None if is_none(rank_by) else as_text("rank_by", rank_by)
+    parameters = {
         "corpus": corpus,
+        "predictions": predictions,
+        "systems": [],
         "scheme": scheme,
+        "exposure": exposure,
         "legend": legend,
         "columns": columns,
         "corpus_columns": corpus_columns,
-        "exposure": exposure,
         "subset": subset,
+        "shared_clips": shared_clips,
+        "rank_by": rank_by,
+        "split": splits.DEFAULT,
+        "seed": seed,
+        "aggregates_only": as_bool("aggregates_only", aggregates_only),
     }
-    return _in_process("leaderboard", plain, objects, out)
-
-
-def _in_process(
-    name: str, plain: Mapping[str, Any], objects: Mapping[str, Any], out: _PathLike | None
-) -> Result:
-    """`plain` parameters take the types that the notebook declares; `objects` go in as they are."""
-    notebook = open_notebook(name)
-    parameters = typed_parameters(plain, notebook.parameters) | dict(objects)
     if out is not None:
-        folder.RUN_FOLDER.check(out)
-    result: Result = notebook.run_steps(parameters)["result"]
+        RUN_FOLDER.check(out)
+
+    data = leaderboard.load(
+        corpus, scheme, columns=corpus_columns, legend=legend, split=splits.DEFAULT
+    )
+    answers = leaderboard.read(predictions, data, columns=columns, legend=legend)
+    boards = leaderboard.align(
+        data, answers, exposure=exposure, subset=subset, shared_clips=shared_clips, seed=seed
+    )
+    scores = leaderboard.score(boards)
+    comparisons = leaderboard.compare(boards)
+    ranks = leaderboard.rank(boards, scores, comparisons, by=rank_by)
+    record = leaderboard.record(boards, scores, comparisons, ranks, parameters=parameters)
+    return _result(record, out)
+
+
+def _result(record: Record, out: _PathLike | None) -> Result:
+    result = Result(record)
     if out is not None:
         result.save(out)
     return result
 
 
+def train(
+    corpus: CorpusSource,
+    system: str,
+    out: _PathLike,
+    *,
+    split: _PathLike | None = None,
+    seed: int = 0,
+    skip_unreadable: bool = False,
+    download: bool = False,
+) -> Path:
+    """Train a system once, and save it.
+
+    Args:
+        corpus: A name, a folder, a table's file, or a DataFrame.
+        system: One that learns, such as `acoustic`, `probe:MODEL` or `finetune:MODEL`.
+        out: The folder to save it in.
+        split: A split with one fold, to train on its training side and not on all clips.
+        seed: The seed of the fit.
+        skip_unreadable: Whether to leave unreadable files out, with a finding, and go on.
+        download: Whether to fetch an open corpus, or EmoBox's manifests, that this machine lacks.
+
+    Returns:
+        The folder, which can be named wherever a system can.
+
+    Example:
+        ```python
+        folder = tonebench.train("emodb", "probe:openai/whisper-tiny", "systems/emodb")
+        tonebench.evaluate("ravdess", folder)
+        ```
+    """
+    saved.SYSTEM_FOLDER.check(out)
+    splits.check_seed(seed)
+    [opened] = open_systems([system])
+    data = load(corpus, split=split, download=download)
+    audited = audit_corpus(data, split, seed, skip_unreadable)
+    audited.require_usable()
+    clips = audited.training_clips()
+    for finding in audited.findings:
+        say(printable(f"{finding.severity}: {finding.message}"))
+    return saved.save(out, opened.saved_files(clips, seed), TrainingSet.of(audited, clips), seed)
+
+
 def publish(folder: _PathLike = REPORTS) -> Path:
-    """Write an index.html that lists every run under the folder, and return its path."""
-    return site.write_index(Path(os.path.expanduser(folder)))  # noqa: PTH111 - never raises
+    """Write an index.html that lists every run under a folder.
+
+    Args:
+        folder: The folder that holds the runs. It can then be copied to any static host.
+
+    Returns:
+        The index's path.
+
+    Example:
+        ```python
+        tonebench.evaluate("demo", "acoustic", out="reports/demo")
+        tonebench.publish("reports")
+        ```
+    """
+    root = Path(os.path.expanduser(folder))  # noqa: PTH111 - never raises
+    return site.write_index(root, build_report)
 
 
 def available(kind: str) -> pd.DataFrame:
-    """What tonebench offers: `corpora`, `notebooks`, `systems` or `schemes`."""
+    """List what tonebench offers.
+
+    Args:
+        kind: `corpora`, `notebooks`, `systems` or `schemes`.
+
+    Returns:
+        A `name` and a `description` for each. Corpora also say whether they are `present` here.
+
+    Example:
+        >>> available("systems")["name"][:2].tolist()
+        ['acoustic', 'probe:MODEL']
+    """
     if kind == "corpora":
-        clips = len(load_corpus("demo").clips)
-        rows = [("demo", f"synthetic English, {clips} clips, MIT", True)]
-        for name, entry in catalogue().items():
-            rows.append((name, _described(entry), find_named(name) is not None))
-        return pd.DataFrame(rows, columns=["name", "description", "present"])
+        return _corpora()
+    rows = []
     if kind == "notebooks":
-        notebooks = map(open_notebook, bundled_notebooks())
-        named = [(n.name, f"{n.title} Parameters: {', '.join(n.parameters)}") for n in notebooks]
+        for notebook in map(open_notebook, bundled_notebooks()):
+            parameters = ", ".join(notebook.parameters)
+            rows.append((notebook.name, f"{notebook.title} Parameters: {parameters}"))
     elif kind == "systems":
-        named = [(system.usage, system.description) for system in KINDS.values()]
+        rows = [(system.usage, system.description) for system in KINDS.values()]
     elif kind == "schemes":
-        named = [(scheme.name, str(scheme)) for scheme in schemes.built_in().values()]
+        rows = [(scheme.name, str(scheme)) for scheme in schemes.built_in().values()]
     else:
         kinds = ("corpora", "notebooks", "systems", "schemes")
         raise InputError(f"Cannot list {kind!r}, only {', '.join(kinds)}.{suggestion(kind, kinds)}")
-    return pd.DataFrame(named, columns=["name", "description"])
+    return pd.DataFrame(rows, columns=["name", "description"])
 
 
-def _described(entry: CatalogueEntry) -> str:
-    facts = [" and ".join(entry.languages), entry.speech, entry.clips and f"{entry.clips:,} clips"]
-    facts.append(len(entry.classes) and f"{len(entry.classes)} classes")
-    routes = ["own reader"] * published.has_reader(entry) + ["EmoBox"] * bool(entry.emobox)
-    routes += ["--download"] * bool(entry.archive)
-    how = ", ".join(routes) or "needs a table of yours"
-    return f"{', '.join(map(str, filter(None, facts)))}; {entry.licence}; {how}; {entry.source}"
+def _corpora() -> pd.DataFrame:
+    rows = [("demo", f"synthetic English, {len(load_corpus('demo').clips)} clips, MIT", True)]
+    for name, entry in catalogue().items():
+        rows.append((name, _describe(entry), find_named(name) is not None))
+    return pd.DataFrame(rows, columns=["name", "description", "present"])
+
+
+def _describe(entry: CatalogueEntry) -> str:
+    content = [" and ".join(entry.languages), entry.speech]
+    if entry.clips:
+        content.append(f"{entry.clips:,} clips")
+    if entry.classes:
+        content.append(f"{len(entry.classes)} classes")
+    routes = []
+    if published.has_reader(entry):
+        routes.append("own reader")
+    if entry.emobox:
+        routes.append("EmoBox")
+    if entry.archive:
+        routes.append("--download")
+    access = ", ".join(routes) or "needs a table of yours"
+    return f"{', '.join(filter(None, content))}; {entry.licence}; {access}; {entry.source}"

@@ -1,10 +1,10 @@
-"""The commands. Each is a call to the Python form, imported only once the arguments are read."""
+"""The commands. Each calls its Python form, which is imported only once the arguments are read."""
 
 import argparse
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import tonebench
@@ -15,25 +15,12 @@ from tonebench.wording import first_line, suggestion
 _CORPUS = "a name from `tonebench list corpora`, a corpus's folder, or a table of clips"
 _SPLIT = "speakers:K, speakers:all, random:K, column, emobox, or a folder of EmoBox manifests"
 _OUT = "the run's folder (default: one under reports/)"
+_SEED = "the seed of the folds (default: 0)"
 _SCHEDULER = "spread the models' work over Dask: local:N, or a scheduler's address"
 _JSON = "print results.json and nothing else"
-_PAIRS = {
-    "--column": ("columns", "ROLE=NAME", "a column of the predictions, such as prediction=Output"),
-    "--corpus-column": (
-        "corpus_columns",
-        "ROLE=NAME",
-        "a column of the labels, such as speaker=Who",
-    ),
-    "--exposure": ("exposure", "[SYSTEM=]KIND", "in-distribution, cross-corpus or zero-shot"),
-    "--subset": ("subset", "COLUMN=VALUE", "score only these clips, such as split=test"),
-}
+_DOWNLOAD = "fetch an open corpus, or EmoBox's manifests, that this machine lacks"
+_SKIP_UNREADABLE = "leave unreadable files out, and mark the run as not comparable"
 _LISTS = ("corpora", "notebooks", "systems", "schemes")
-_SWITCHES = {
-    "download": "fetch an open corpus, or EmoBox's manifests, that this machine lacks",
-    "skip_unreadable": "leave unreadable files out, and mark the run as not comparable",
-    "listen": "put the most confident mistakes in the report, as audio",
-    "aggregates_only": "leave audio and per-clip rows out of the run's folder",
-}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -42,6 +29,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows pipe cannot take every name
     try:
@@ -66,79 +54,24 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=tonebench.__version__)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
-    def command(name: str, action: Any, purpose: str) -> argparse.ArgumentParser:
+    def command(
+        name: str, action: Callable[[argparse.Namespace], int], purpose: str
+    ) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         added.set_defaults(action=action)
         return added
 
-    evaluate = command("evaluate", _evaluate, "score systems on unseen speakers, into a report")
-    evaluate.add_argument("corpus", nargs="?", help=f"{_CORPUS} (default: ravdess, else demo)")
-    evaluate.add_argument(
-        "-m",
-        "--system",
-        dest="systems",
-        metavar="SYSTEM",
-        action="append",
-        help="one of `tonebench list systems`, optionally NAME=SYSTEM; repeat it for several "
-        "(default: acoustic and probe:openai/whisper-tiny)",
+    _evaluate_options(
+        command("evaluate", _evaluate, "score systems on unseen speakers, into a report")
     )
-    evaluate.add_argument("--split", help=f"{_SPLIT} (default: speakers:5)")
-    evaluate.add_argument("--seed", type=int, help="the seed of the folds (default: 0)")
-    for name, purpose in _SWITCHES.items():
-        evaluate.add_argument("--" + name.replace("_", "-"), action="store_true", help=purpose)
-    evaluate.add_argument("--scheduler", help=_SCHEDULER)
-    evaluate.add_argument("--out", metavar="DIR", help=_OUT)
-
-    train = command("train", _train, "train a system on a corpus, and save it for later runs")
-    train.add_argument("corpus", help=_CORPUS)
-    train.add_argument("-m", "--system", required=True, help="one that learns, such as acoustic")
-    train.add_argument("--out", metavar="DIR", required=True, help="the saved system's folder")
-    train.add_argument("--split", help="train on one side only: column, or one EmoBox fold")
-    train.add_argument("--seed", type=int, default=0, help="(default: 0)")
-    train.add_argument("--scheduler", help=_SCHEDULER)
-    for name in ("download", "skip_unreadable"):
-        train.add_argument("--" + name.replace("_", "-"), action="store_true", help=_SWITCHES[name])
-
-    audit = command("audit", _audit, "check a corpus and a split; exit 1 on an error")
-    audit.add_argument("corpus", help=_CORPUS)
-    audit.add_argument("--split", help=f"also check this split: {_SPLIT}")
-    audit.add_argument("--seed", type=int, default=0, help="the seed of the folds (default: 0)")
-    audit.add_argument("--against", metavar="CORPUS", help="also look for overlap with this one")
-    audit.add_argument("--download", action="store_true", help=_SWITCHES["download"])
-    audit.add_argument("--json", action="store_true", help=_JSON)
-
-    score = command("score", _score, "score and rank existing predictions; needs no audio")
-    score.add_argument("predictions", nargs="+", help="a file or a run's folder, or NAME=FILE")
-    score.add_argument("--corpus", required=True, action="append", help=f"{_CORPUS}; repeatable")
-    score.add_argument("--scheme", default="own", help="one of `tonebench list schemes`, or a file")
-    score.add_argument(
-        "--legend", help="the classes of numbers: angry,sad from 0, or 1=angry,2=sad"
+    _train_options(
+        command("train", _train, "train a system on a corpus, and save it for later runs")
     )
-    for option, (name, form, purpose) in _PAIRS.items():
-        score.add_argument(option, dest=name, metavar=form, action="append", help=purpose)
-    score.add_argument("--shared-clips", action="store_true", help="only clips that all files have")
-    score.add_argument("--rank-by", metavar="METRIC", help="uar (default), accuracy or macro_f1")
-    score.add_argument("--seed", type=int, default=0, help="of multilabel thresholds (default: 0)")
-    score.add_argument("--aggregates-only", action="store_true", help="save no per-clip rows")
-    score.add_argument("--json", action="store_true", help=_JSON)
-    score.add_argument("--out", metavar="DIR", help="also write the report and tables there")
-
-    run = command("run", _run, "run a notebook under papermill, into a report")
-    run.add_argument("notebook", help="a name from `tonebench list notebooks`, or an .ipynb file")
-    run.add_argument(
-        "-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="a parameter"
-    )
-    run.add_argument(
-        "--params",
-        metavar="YAML_OR_JSON",
-        help="parameters, as a file or in place; a list of sets runs a batch",
-    )
-    run.add_argument("--scheduler", help=_SCHEDULER)
-    run.add_argument("--out", metavar="DIR", help=f"{_OUT}; for a batch, the folder of its runs")
-
+    _audit_options(command("audit", _audit, "check a corpus and a split; exit 1 on an error"))
+    _score_options(command("score", _score, "score and rank existing predictions; needs no audio"))
+    _run_options(command("run", _run, "run a notebook under papermill, into a report"))
     publish = command("publish", _publish, "write an index.html over all runs in a folder")
     publish.add_argument("folder", nargs="?", default="reports", help="(default: reports)")
-
     command("list", _list, "show what is available").add_argument("kind", nargs="?", choices=_LISTS)
 
     options, unknown = parser.parse_known_args(arguments)
@@ -149,56 +82,186 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     return options
 
 
+def _keywords(options: argparse.Namespace, *left_out: str) -> dict[str, Any]:
+    """Return a command's options as the keywords of its Python form."""
+    left_out += ("action", "command")
+    return {name: value for name, value in vars(options).items() if name not in left_out}
+
+
+def _print_report(result: "tonebench.Result") -> None:
+    print(f"\n{result}\n\nReport: {result.folder}{os.sep}report.html")
+
+
+def _evaluate_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("corpus", nargs="?", help=f"{_CORPUS} (default: ravdess, else demo)")
+    add(
+        "-m",
+        "--system",
+        dest="systems",
+        metavar="SYSTEM",
+        action="append",
+        help="one of `tonebench list systems`, optionally NAME=SYSTEM; repeat it for several "
+        "(default: acoustic and probe:openai/whisper-tiny)",
+    )
+    add("--split", help=f"{_SPLIT} (default: speakers:5)")
+    add("--seed", type=int, default=0, help=_SEED)
+    add("--download", action="store_true", help=_DOWNLOAD)
+    add("--skip-unreadable", action="store_true", help=_SKIP_UNREADABLE)
+    add(
+        "--listen",
+        action="store_true",
+        help="put the most confident mistakes in the report, as audio",
+    )
+    add(
+        "--aggregates-only",
+        action="store_true",
+        help="leave audio and per-clip rows out of the run's folder",
+    )
+    add("--scheduler", help=_SCHEDULER)
+    add("--out", metavar="DIR", help=_OUT)
+
+
 def _evaluate(options: argparse.Namespace) -> int:
+    from tonebench.api import DEFAULT_SYSTEMS
+    from tonebench.corpora import splits
     from tonebench.corpora.locate import default_corpus
 
-    names = ("corpus", "systems", "split", "seed", "scheduler", *_SWITCHES)
-    given = {name: value for name in names if (value := getattr(options, name)) is not None}
-    if "corpus" not in given:
-        given["corpus"] = default_corpus(options.download)
-    return _report(tonebench.run("holdout", given, out=options.out))
+    # Every parameter is passed, so that a default that was edited in JupyterLab has no effect.
+    parameters = _keywords(options, "out")
+    if options.corpus is None:
+        parameters["corpus"] = default_corpus(options.download)
+    if options.systems is None:
+        parameters["systems"] = DEFAULT_SYSTEMS
+    if options.split is None:
+        parameters["split"] = splits.DEFAULT
+    _print_report(tonebench.run("holdout", parameters, out=options.out))
+    return 0
+
+
+def _train_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("corpus", help=_CORPUS)
+    add("-m", "--system", required=True, help="one that learns, such as acoustic")
+    add("--out", metavar="DIR", required=True, help="the saved system's folder")
+    add("--split", help="train on one side only: column, or one EmoBox fold")
+    add("--seed", type=int, default=0, help="(default: 0)")
+    add("--scheduler", help=_SCHEDULER)
+    add("--download", action="store_true", help=_DOWNLOAD)
+    add("--skip-unreadable", action="store_true", help=_SKIP_UNREADABLE)
 
 
 def _train(options: argparse.Namespace) -> int:
-    given = {n: v for n, v in vars(options).items() if n not in ("action", "command")}
-    tonebench.use_scheduler(given.pop("scheduler"))
-    print(f"Saved: {tonebench.train(**given)}")
+    tonebench.use_scheduler(options.scheduler)
+    folder = tonebench.train(**_keywords(options, "scheduler"))
+    print(f"Saved: {folder}")
     return 0
+
+
+def _audit_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("corpus", help=_CORPUS)
+    add("--split", help=f"also check this split: {_SPLIT}")
+    add("--seed", type=int, default=0, help=_SEED)
+    add("--against", metavar="CORPUS", help="also look for overlap with this one")
+    add("--download", action="store_true", help=_DOWNLOAD)
+    add("--json", action="store_true", help=_JSON)
+
+
+def _audit(options: argparse.Namespace) -> int:
+    result = tonebench.audit(**_keywords(options, "json"))
+    print(result._record.to_json().rstrip() if options.json else result)
+    return 1 if "error" in set(result.findings["severity"]) else 0
+
+
+def _score_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("predictions", nargs="+", help="a file or a run's folder, or NAME=FILE")
+    add("--corpus", required=True, action="append", help=f"{_CORPUS}; repeatable")
+    add("--scheme", default="own", help="one of `tonebench list schemes`, or a file")
+    add("--legend", help="the classes of numbers: angry,sad from 0, or 1=angry,2=sad")
+    add(
+        "--column",
+        dest="columns",
+        metavar="ROLE=NAME",
+        action="append",
+        help="a column of the predictions, such as prediction=Output",
+    )
+    add(
+        "--corpus-column",
+        dest="corpus_columns",
+        metavar="ROLE=NAME",
+        action="append",
+        help="a column of the labels, such as speaker=Who",
+    )
+    add(
+        "--exposure",
+        metavar="[SYSTEM=]KIND",
+        action="append",
+        help="in-distribution, cross-corpus or zero-shot",
+    )
+    add(
+        "--subset",
+        metavar="COLUMN=VALUE",
+        action="append",
+        help="score only these clips, such as split=test",
+    )
+    add("--shared-clips", action="store_true", help="only clips that all files have")
+    add("--rank-by", metavar="METRIC", help="uar (default), accuracy or macro_f1")
+    add("--seed", type=int, default=0, help="of multilabel thresholds (default: 0)")
+    add("--aggregates-only", action="store_true", help="save no per-clip rows")
+    add("--json", action="store_true", help=_JSON)
+    add("--out", metavar="DIR", help="also write the report and tables there")
+
+
+def _score(options: argparse.Namespace) -> int:
+    result = tonebench.score(**_keywords(options, "json"))
+    if options.json:
+        print(result._record.to_json().rstrip())
+    elif options.out:
+        _print_report(result)
+    else:
+        print(f"{result}\n\nAdd --out DIR for the full report and its tables.")
+    return 0
+
+
+def _run_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("notebook", help="a name from `tonebench list notebooks`, or an .ipynb file")
+    add("-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="a parameter")
+    add(
+        "--params",
+        metavar="YAML_OR_JSON",
+        help="parameters, as a file or in place; a list of sets runs a batch",
+    )
+    add("--scheduler", help=_SCHEDULER)
+    add("--out", metavar="DIR", help=f"{_OUT}; for a batch, the folder of its runs")
 
 
 def _run(options: argparse.Namespace) -> int:
     from tonebench.report.parameters import read_parameters
 
-    options.p += [("scheduler", options.scheduler)] * bool(options.scheduler)
-    names = [name for name, _ in options.p]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"-p {repeated[0]} is given twice. Write a list as one value: a,b.")
+    if options.scheduler:
+        options.p.append(("scheduler", options.scheduler))
+    overrides = {}
+    for name, value in options.p:
+        if name in overrides:
+            raise InputError(f"-p {name} is given twice. Write a list as one value: a,b.")
+        overrides[name] = value
     from_file = read_parameters(options.params) if options.params else {}
     if isinstance(from_file, dict):
-        return _report(
-            tonebench.run(options.notebook, from_file | dict(options.p), out=options.out)
-        )
-    batch = [parameters | dict(options.p) for parameters in from_file]
-    outcomes = tonebench.run(options.notebook, batch, out=options.out)
-    for number, outcome in enumerate(outcomes, start=1):
+        _print_report(tonebench.run(options.notebook, from_file | overrides, out=options.out))
+        return 0
+
+    batch = [parameters | overrides for parameters in from_file]
+    status = 0
+    for number, outcome in enumerate(tonebench.run(options.notebook, batch, out=options.out), 1):
         if isinstance(outcome, Exception):
             print(f"Run {number} failed: {first_line(outcome)}.")
+            status = max(status, 2 if isinstance(outcome, InputError) else 3)
         else:
             print(f"Run {number}: {outcome.folder}{os.sep}report.html")
-    statuses: dict[type, int] = {InputError: 2, NotebookError: 3}
-    return max(statuses.get(type(outcome), 0) for outcome in outcomes)
-
-
-def _score(options: argparse.Namespace) -> int:
-    given = {n: v for n, v in vars(options).items() if n not in ("action", "command", "json")}
-    result = tonebench.score(**given)
-    if options.json:
-        print(result._record.to_json().rstrip())
-    elif options.out:
-        _report(result)
-    else:
-        print(f"{result}\n\nAdd --out DIR for the full report and its tables.")
-    return 0
+    return status
 
 
 def _publish(options: argparse.Namespace) -> int:
@@ -206,27 +269,10 @@ def _publish(options: argparse.Namespace) -> int:
     return 0
 
 
-def _report(result: "tonebench.Result") -> int:
-    print(f"\n{result}\n\nReport: {result.folder}{os.sep}report.html")
-    return 0
-
-
-def _audit(options: argparse.Namespace) -> int:
-    result = tonebench.audit(
-        options.corpus,
-        split=options.split,
-        seed=options.seed,
-        against=options.against,
-        download=options.download,
-    )
-    print(result._record.to_json().rstrip() if options.json else result)
-    return int("error" in set(result.findings["severity"]))
-
-
 def _list(options: argparse.Namespace) -> int:
+    states = {True: " (present)", False: " (not found)", None: ""}
     for kind in [options.kind] if options.kind else _LISTS:
         print(f"{kind.capitalize()}:")
         for row in tonebench.available(kind).to_dict("records"):
-            state = {True: " (present)", False: " (not found)", None: ""}[row.get("present")]
-            print(f"  {row['name']}{state}\n      {row['description']}")
+            print(f"  {row['name']}{states[row.get('present')]}\n      {row['description']}")
     return 0

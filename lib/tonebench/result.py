@@ -1,20 +1,44 @@
 """What a run found, in a form that shows and saves itself."""
 
 import os
+import pkgutil
 from collections.abc import Mapping
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
 
+from tonebench import protocols
 from tonebench.records import Record, finding_table
-from tonebench.report import folder, page
-from tonebench.report.layout import Layout
-from tonebench.report.layouts import ByCorpus, layout_of
+from tonebench.report import folder, page, text
+from tonebench.report.panels import Report
+
+
+def build_report(record: Record) -> Report:
+    """Let a record's benchmark turn it into panels."""
+    if not record.provenance.keys() & {"corpus", "corpora"}:
+        return Report(record.benchmark)  # of a notebook that recorded no result
+    benchmarks = [module.name for module in pkgutil.iter_modules(protocols.__path__)]
+    name = record.benchmark if record.benchmark in benchmarks else "holdout"
+    return import_module(f"tonebench.protocols.{name}.report").build_report(record)
 
 
 class Result:
-    """What a run found. In Jupyter it shows the first screen of its report."""
+    """What a run found. In Jupyter it shows the first screen of its report.
+
+    Each table is a copy, whose columns docs/results.md describes.
+
+    Args:
+        record: What a benchmark's `record` step returns.
+
+    Example:
+        ```python
+        result = tonebench.evaluate("demo", "acoustic")
+        result.scores.query("metric == 'uar'")
+        result.save("reports/mine")
+        ```
+    """
 
     def __init__(self, record: Record) -> None:
         self._record = record
@@ -22,15 +46,17 @@ class Result:
         self._pages: Mapping[str, bytes] = {}  # what a notebook wrote, which the record cannot redo
 
     @cached_property
-    def _layout(self) -> Layout | None:
-        return layout_of(self._record)
+    def _report(self) -> Report:
+        return build_report(self._record)
 
     @property
     def scores(self) -> pd.DataFrame:
+        """A row for each score, with its `value` and its 95% interval from `low` to `high`."""
         return self._record.scores.copy()
 
     @property
     def comparisons(self) -> pd.DataFrame:
+        """A row for each tested difference between two scores."""
         return self._record.comparisons.copy()
 
     @property
@@ -40,10 +66,12 @@ class Result:
 
     @property
     def findings(self) -> pd.DataFrame:
+        """What a reader should know before believing the scores."""
         return finding_table(self._record.findings)
 
     @property
     def predictions(self) -> pd.DataFrame:
+        """A row for each system and test clip."""
         return self._record.predictions.copy()
 
     @property
@@ -57,39 +85,91 @@ class Result:
         return self._folder
 
     def details(self) -> page.Block:
-        """The rest of the report, for Jupyter to show."""
-        return page.details(self._layout or ByCorpus(self._record))
+        """Show the rest of the report, below its first screen.
+
+        Returns:
+            HTML that Jupyter shows as a cell's value.
+
+        Example:
+            ```python
+            result.details()
+            ```
+        """
+        return page.details(self._report, self._record)
 
     def methods(self) -> str:
-        """A paragraph for a paper, for each corpus."""
-        return self._layout.methods() if self._layout else ""
+        """Describe the run for a paper.
+
+        Returns:
+            A paragraph for each corpus, which ends with every warning.
+
+        Example:
+            ```python
+            print(result.methods())
+            ```
+        """
+        return self._report.methods
 
     def to_latex(self) -> str:
-        """The tables of scores, for a document that uses booktabs."""
-        return self._layout.latex() if self._layout else ""
+        """Write the tables of scores for a paper.
+
+        Returns:
+            LaTeX for a document that uses booktabs.
+
+        Example:
+            ```python
+            Path("scores.tex").write_text(result.to_latex())
+            ```
+        """
+        return text.to_latex(self._report)
 
     def save(self, out: str | os.PathLike[str]) -> Path:
-        """Write the report and the tables into a folder that is new, empty or an earlier run."""
+        """Write the report and the tables.
+
+        Args:
+            out: A folder that is new, empty, or an earlier run, which is then replaced.
+
+        Returns:
+            The folder, which `tonebench.reopen` opens again.
+
+        Example:
+            ```python
+            result.save("reports/mine") / "report.html"
+            ```
+        """
         files = folder.table_files(self._record) | dict(self._pages)
-        if folder.REPORT not in files and self._layout:
-            blocks = [page.summary(self._layout).html, self.details().html]
-            files[folder.REPORT] = page.page(self._layout.title, blocks)
+        if folder.REPORT not in files and self._report.summaries:
+            blocks = [page.summary(self._report).html, self.details().html]
+            files[folder.REPORT] = page.page(self._report.title, blocks)
         self._folder = folder.RUN_FOLDER.write(out, files)
         return self._folder
 
     def _repr_html_(self) -> str | None:
-        return page.summary(self._layout).html if self._layout else None
+        return page.summary(self._report).html if self._report.summaries else None
 
     def __repr__(self) -> str:
-        return self._layout.text() if self._layout else f"Ran {self._record.benchmark}."
+        return text.to_terminal(self._report) or f"Ran {self._record.benchmark}."
 
 
 def reopen(run: str | os.PathLike[str]) -> Result:
-    """A saved run, from its folder or any file in it."""
+    """Open a saved run, from this or any earlier release.
+
+    Args:
+        run: Its folder, or any file in it.
+
+    Returns:
+        The result as it was saved.
+
+    Example:
+        ```python
+        tonebench.reopen("reports/mine").scores
+        ```
+    """
     path = Path(os.path.expanduser(run))  # noqa: PTH111 - never raises
-    path = path.parent if os.path.isfile(path) else path  # noqa: PTH113 - never raises
+    if os.path.isfile(path):  # noqa: PTH113 - never raises
+        path = path.parent
     result = Result(folder.read_run(path))
-    pages = (path / name for name in (folder.REPORT, folder.NOTEBOOK))
+    pages = [path / folder.REPORT, path / folder.NOTEBOOK]
     result._folder = path.resolve()
     result._pages = {file.name: file.read_bytes() for file in pages if file.is_file()}
     return result

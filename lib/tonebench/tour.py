@@ -1,12 +1,15 @@
-"""Ways to look at a corpus and listen to it, which `notebooks/tour.ipynb` shows."""
+"""Ways to look at a corpus and listen to it, which `notebooks/tour.ipynb` shows.
+
+The examples build on each other, in the notebook's order.
+"""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import seaborn
-from scipy import signal
+from matplotlib.axes import Axes
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import scale
@@ -16,7 +19,8 @@ from tonebench.corpora.corpus import Corpus, samples_of
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE, to_mp3
 from tonebench.progress import Bar
-from tonebench.report import figures, page
+from tonebench.report.page import Block, show_items
+from tonebench.report.panels import Columns, Item, Plot
 from tonebench.result import Result
 from tonebench.systems.function import as_reply
 from tonebench.systems.probe import Probe
@@ -24,136 +28,221 @@ from tonebench.systems.registry import open_systems
 
 __all__ = ["answers", "audit", "balance", "embeddings", "listen", "mistakes"]
 
-_COLOURED_BY = {"label": "By emotion", "speaker": "By speaker"}
-_COLOURED_BY |= dict.fromkeys(("sentence", "text"), "By sentence")
+_COLOURED_BY = {
+    "label": "By emotion",
+    "speaker": "By speaker",
+    "sentence": "By sentence",
+    "text": "By sentence",
+}
 _MAX_COLOURS = 12
 _MAX_MAPPED = 2000
 _MAX_PLAYED = 12
 _PLAYED_SECONDS = 15
+_WINDOW = 400  # samples, or 25 ms
+_HOP = 160
+_RANGE_DB = 70
 
 
 def audit(corpus: Corpus) -> Audit:
-    """The checked corpus. Its `clips` are the readable ones, with their durations."""
-    checked = audit_corpus(corpus, skip_unreadable=True)
-    checked.require_usable()
-    return checked
+    """Decode every clip, and look for copies, silence and clipping.
+
+    Args:
+        corpus: What `tonebench.load` returns.
+
+    Returns:
+        The findings, and in its `clips` the readable clips with their durations.
+
+    Example:
+        ```python
+        audit = tour.audit(tonebench.load("demo"))
+        ```
+    """
+    result = audit_corpus(corpus, skip_unreadable=True)
+    result.require_usable()
+    return result
 
 
-def balance(checked: Audit) -> page.Block:
-    """How many clips each class has, and how long they last."""
-    order = sorted(checked.clips["label"].unique())
-    with (
-        figures.axes_for(1 + 0.3 * len(order)) as counts,
-        figures.axes_for(1 + 0.3 * len(order)) as times,
-    ):
-        seaborn.countplot(checked.clips, y="label", order=order, ax=counts)
-        seaborn.stripplot(
-            checked.clips,
-            x="duration",
-            y="label",
-            order=order,
-            size=3,
-            alpha=0.4,
-            rasterized=True,
-            ax=times,
-        )
-        counts.set(xlabel="Clips", ylabel="")
-        times.set(xlabel="Seconds", ylabel="", xlim=(0, None))
-        return _gallery(
-            [("Balance", figures.image(counts), b""), ("Durations", figures.image(times), b"")]
-        )
+def balance(checked: Audit) -> Block:
+    """Plot how many clips each class has, and how long they last.
+
+    Args:
+        checked: What `audit` returns.
+
+    Returns:
+        Two plots, which Jupyter shows as a cell's value.
+
+    Example:
+        ```python
+        tour.balance(audit)
+        ```
+    """
+    clips = checked.clips
+    order = sorted(clips["label"].unique())
+    height = 1 + 0.3 * len(order)
+
+    def counts(axes: Axes) -> float:
+        seaborn.countplot(clips, y="label", order=order, ax=axes)
+        axes.set(xlabel="Clips", ylabel="")
+        return height
+
+    def durations(axes: Axes) -> float:
+        dots = {"size": 3, "alpha": 0.4, "rasterized": True}
+        seaborn.stripplot(clips, x="duration", y="label", order=order, ax=axes, **dots)
+        axes.set(xlabel="Seconds", ylabel="", xlim=(0, None))
+        return height
+
+    plots = [Plot(counts, "Balance", "Balance"), Plot(durations, "Durations", "Durations")]
+    return show_items([Columns(plots)])
 
 
-def listen(checked: Audit, clips: pd.DataFrame, *, audio: bool | None = None) -> page.Block:
-    """Up to 12 rows with an `id`, each as a spectrogram and, where the licence allows, as sound."""
+def listen(checked: Audit, clips: pd.DataFrame, *, audio: bool | None = None) -> Block:
+    """Show up to 12 clips as spectrograms, each with a player for its first 15 s.
+
+    Args:
+        checked: What `audit` returns.
+        clips: Rows with an `id`. Any `prediction` goes into the caption.
+        audio: Whether to embed the sound. By default, only if the licence lets it into a report.
+
+    Returns:
+        The clips, which Jupyter shows as a cell's value.
+
+    Example:
+        ```python
+        tour.listen(audit, audit.clips.groupby("label").head(1))
+        ```
+    """
     entry = checked.corpus.entry
-    plays = (entry is None or entry.audio_may_be_shared) if audio is None else audio
-    shown, items = clips.head(_MAX_PLAYED), []
-    rows = checked.clips.set_index("id").loc[shown["id"]].itertuples()
-    for clip, said in zip(rows, shown.get("prediction", [None] * len(shown)), strict=True):
+    may_be_shared = entry is None or entry.audio_may_be_shared
+    plays = may_be_shared if audio is None else audio
+    shown = clips.head(_MAX_PLAYED).reindex(columns=["id", "prediction"])
+    rows = checked.clips.set_index("id").loc[shown["id"]]
+    plots = []
+    for clip, prediction in zip(rows.itertuples(), shown["prediction"], strict=True):
         samples = samples_of(clip)[: _PLAYED_SECONDS * SAMPLE_RATE]
-        caption = f"{clip.Index}: {clip.label}" + f", taken for {said}" * isinstance(said, str)
-        items.append((caption, _spectrogram(samples), to_mp3(samples) if plays else b""))
-    note = f"{entry.title}: {entry.credit}; {entry.licence}." if entry else ""
-    return _gallery(
-        items, note + " Its audio may not go into a report." * (audio is None and not plays)
-    )
+        caption = f"{clip.Index}: {clip.label}"
+        if isinstance(prediction, str):
+            caption += f", taken for {prediction}"
+        mp3 = to_mp3(samples) if plays else b""
+        plots.append(Plot(partial(_draw_spectrogram, samples=samples), caption, caption, mp3))
+
+    items: list[Item] = [Columns(plots)]
+    if entry:
+        note = f"{entry.title}: {entry.credit}; {entry.licence}."
+        if audio is None and not plays:
+            note += " Its audio may not go into a report."
+        items.append(note)
+    return show_items(items)
 
 
-def _spectrogram(samples: np.ndarray) -> str:
-    window = signal.ShortTimeFFT(signal.windows.hann(400), 160, SAMPLE_RATE)
-    decibels = 10 * np.log10(window.spectrogram(np.pad(samples, (0, 400))) + 1e-12)
-    with figures.axes_for(1.8) as axes:
-        extent = (0, len(samples) / SAMPLE_RATE, 0, SAMPLE_RATE / 2000)
-        axes.imshow(
-            decibels,
-            "magma",
-            origin="lower",
-            aspect="auto",
-            extent=extent,
-            vmin=decibels.max() - 70,
-        )
-        axes.set(xlabel="Seconds", ylabel="kHz")
-        axes.grid(visible=False)
-        return figures.image(axes)
+def _spectrogram(samples: np.ndarray) -> np.ndarray:
+    """Return the power in dB, by frequency and frame."""
+    import torch
+    from torchaudio.transforms import AmplitudeToDB, Spectrogram
+
+    power = Spectrogram(_WINDOW, hop_length=_HOP, pad_mode="constant")(torch.tensor(samples))
+    return AmplitudeToDB("power", top_db=_RANGE_DB)(power).numpy()
 
 
-def embeddings(checked: Audit, system: str, *, seed: int = 0) -> page.Block:
-    """One t-SNE map of a probe's features for up to 2,000 clips, by emotion, speaker and words."""
-    (probe,) = open_systems(system)
+def _draw_spectrogram(axes: Axes, samples: np.ndarray) -> float:
+    extent = (0, len(samples) / SAMPLE_RATE, 0, SAMPLE_RATE / 2000)
+    axes.imshow(_spectrogram(samples), "magma", origin="lower", aspect="auto", extent=extent)
+    axes.set(xlabel="Seconds", ylabel="kHz")
+    axes.grid(visible=False)
+    return 1.8
+
+
+def embeddings(checked: Audit, system: str, *, seed: int = 0) -> Block:
+    """Map a probe's features for up to 2,000 clips with t-SNE.
+
+    Args:
+        checked: What `audit` returns.
+        system: `acoustic` or `probe:MODEL`.
+        seed: The seed of the sample and of the map.
+
+    Returns:
+        The same map coloured by emotion, by speaker and by sentence, for Jupyter to show.
+
+    Example:
+        ```python
+        tour.embeddings(audit, "probe:openai/whisper-tiny")
+        ```
+    """
+    [probe] = open_systems(system)
     if not isinstance(probe, Probe):
         raise InputError(f"{system} has no features to map. Name acoustic or probe:MODEL.")
     clips = checked.clips.sample(min(len(checked.clips), _MAX_MAPPED), random_state=seed)
     features = scale(probe.features.matrix(clips).astype(float))
     reduced = PCA(min(50, *features.shape), random_state=seed).fit_transform(features)
-    x, y = (
-        TSNE(perplexity=min(30, (len(clips) - 1) / 3), random_state=seed).fit_transform(reduced).T
-    )
-    items = []
+    perplexity = min(30, (len(clips) - 1) / 3)
+    points = TSNE(perplexity=perplexity, random_state=seed).fit_transform(reduced)
+
+    plots = []
     for column, names in clips.filter(list(_COLOURED_BY)).astype("str").fillna("").items():
-        if column == "text" and ("sentence" in clips or names.nunique() > _MAX_COLOURS):
+        has_few_values = names.nunique() <= _MAX_COLOURS
+        if column == "text" and ("sentence" in clips or not has_few_values):
             continue
-        with figures.axes_for(3.8) as axes:
-            legend = names.nunique() <= _MAX_COLOURS and column != "text"
-            seaborn.scatterplot(
-                x=x,
-                y=y,
-                hue=names.to_numpy(),
-                hue_order=sorted(set(names)),
-                s=14,
-                legend=legend,
-                ax=axes,
-            )
-            if legend:
-                seaborn.move_legend(axes, "center left", bbox_to_anchor=(1, 0.5), frameon=False)
-            axes.set(xticks=[], yticks=[])
-            items.append((_COLOURED_BY[column], figures.image(axes), b""))
-    return _gallery(items)
+        legend = has_few_values and column != "text"
+        draw = partial(_draw_map, points=points, names=names.to_numpy(), legend=legend)
+        plots.append(Plot(draw, _COLOURED_BY[column], _COLOURED_BY[column]))
+    return show_items([Columns(plots)])
+
+
+def _draw_map(axes: Axes, points: np.ndarray, names: np.ndarray, legend: bool) -> float:
+    x, y = points.T
+    seaborn.scatterplot(
+        x=x, y=y, hue=names, hue_order=sorted(set(names)), s=14, legend=legend, ax=axes
+    )
+    if legend:
+        seaborn.move_legend(axes, "center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    axes.set(xticks=[], yticks=[])
+    return 3.8
 
 
 def answers(
     function: Callable[[np.ndarray], str | Mapping[str, float]], checked: Audit
 ) -> pd.DataFrame:
-    """What a function says of each clip's 16 kHz mono samples: a label, or probabilities."""
-    rows: list[dict[str, Any]] = []
-    for clip in Bar(
-        checked.clips.itertuples(), total=len(checked.clips), desc="Answering", delay=1
-    ):
-        said = as_reply(function(samples_of(clip)), "The function")
-        if isinstance(said, dict):
-            rows.append({"id": clip.id} | {f"p_{name}": p for name, p in said.items()})
+    """Call a function of yours on each clip.
+
+    Args:
+        function: From 16 kHz mono samples to a label, or to probabilities by label.
+        checked: What `audit` returns.
+
+    Returns:
+        A table of predictions, for `tonebench.score`.
+
+    Example:
+        ```python
+        answers = tour.answers(lambda samples: "angry" if samples.std() > 0.08 else "sad", audit)
+        result = tonebench.score({"by_loudness": answers}, "demo")
+        ```
+    """
+    rows = []
+    clips = checked.clips
+    for clip in Bar(clips.itertuples(), total=len(clips), desc="Answering", delay=1):
+        reply = as_reply(function(samples_of(clip)), "The function")
+        if isinstance(reply, dict):
+            rows.append({"id": clip.id} | {f"p_{name}": p for name, p in reply.items()})
         else:
-            rows.append({"id": clip.id, "prediction": said if isinstance(said, str) else None})
+            rows.append({"id": clip.id, "prediction": reply if isinstance(reply, str) else None})
     return pd.DataFrame(rows)
 
 
 def mistakes(result: Result, most: int = 4) -> pd.DataFrame:
-    """One clip of each of the commonest confusions."""
+    """Pick one clip of each of the commonest confusions.
+
+    Args:
+        result: A result with predictions.
+        most: How many confusions.
+
+    Returns:
+        Each one's `label` and `prediction`, a clip's `id`, and how many `clips` it has.
+
+    Example:
+        ```python
+        tour.listen(audit, tour.mistakes(result))
+        ```
+    """
     rows = result.predictions.dropna(subset=["label", "prediction"])
     wrong = rows[rows["label"] != rows["prediction"]]
-    kinds = wrong.groupby(["label", "prediction"])["id"].agg(id="first", clips="size")
-    return kinds.nlargest(most, "clips").reset_index()
-
-
-def _gallery(items: list[tuple[str, str, bytes]], note: str = "") -> page.Block:
-    return page.Block(page.render("gallery.html", items=items, note=note))
+    confusions = wrong.groupby(["label", "prediction"])["id"].agg(id="first", clips="size")
+    return confusions.nlargest(most, "clips").reset_index()

@@ -9,9 +9,9 @@ from sklearn.calibration import calibration_curve
 
 from tests.support import headline
 from tonebench import InputError
+from tonebench.evaluation.comparison import compare_predictions
+from tonebench.evaluation.scoring import score_predictions
 from tonebench.metrics import calibration, uncertainty
-from tonebench.metrics.comparison import compare_predictions
-from tonebench.metrics.scoring import score_predictions
 
 NAMES = np.array(list("abcde"))
 
@@ -139,7 +139,7 @@ def test_very_many_groups_are_dealt_into_blocks_that_spread_a_rare_class():
 
 def test_a_slice_uses_the_same_classes_as_the_whole():
     slices = pd.DataFrame({"sex": ["f", "f", "m", "m"]})
-    scores = score_predictions(table("abaa", "abab", "sstt"), "speaker", "zero-shot", slices)
+    scores = score_predictions(table("abaa", "abab", "sstt"), "speaker", "zero-shot", slices=slices)
     values = scores.set_index(["slice", "metric"])["value"].sort_index()
     assert (values["sex:f", "uar"].item(), values["sex:m", "accuracy"].item()) == (1, 0.5)
     assert np.isnan(values["sex:m", "uar"].item())

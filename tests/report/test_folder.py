@@ -10,7 +10,10 @@ from tonebench import InputError
 from tonebench.records import Record
 from tonebench.report.folder import RUN_FOLDER, read_run, table_files
 
-RUN = table_files(Record("holdout")) | {"report.html": b"first", "predictions.csv": b"id\n"}
+RUN = table_files(Record(benchmark="holdout")) | {
+    "report.html": b"first",
+    "predictions.csv": b"id\n",
+}
 
 
 def contents(folder):

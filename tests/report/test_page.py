@@ -8,11 +8,11 @@ import pytest
 import tonebench
 from tests.support import make_clips, make_labels, make_predictions, open_offline
 from tonebench.corpora.catalogue import catalogue
-from tonebench.metrics.comparison import compare_predictions
-from tonebench.metrics.scoring import score_predictions
+from tonebench.evaluation.comparison import compare_predictions
+from tonebench.evaluation.scoring import score_predictions
 from tonebench.records import Record
-from tonebench.report import prose
-from tonebench.report.view import View
+from tonebench.report import sentences
+from tonebench.report.corpus_results import CorpusResults
 
 AWKWARD = ["<script>alert(1)</script>", "50%_&", "$x^$ 好"]
 
@@ -115,9 +115,9 @@ def test_aggregates_only_leaves_no_trace_of_single_clips(tmp_path):
     assert json.loads((tmp_path / "results.json").read_text())["tables"]["confusions"]
 
 
-def view_of(**skills):
+def results_of(**skills):
     chance, gold = np.random.default_rng(0), np.array(["a", "b"] * 300)
-    shared = {"id": range(600), "label": gold, "group": np.arange(600) // 60}
+    shared = {"id": range(600), "label": gold, "group": np.arange(600) // 60, "condition": "none"}
     predictions = pd.concat(
         pd.DataFrame(
             {"system": name, "prediction": np.where(chance.random(600) < skill, gold, gold[::-1])}
@@ -125,10 +125,15 @@ def view_of(**skills):
         )
         for name, skill in skills.items()
     )
-    scores = score_predictions(predictions, "speaker", "in-distribution")
-    corpus = {"corpus": {"grouped_by": "speaker", "synthetic": False}}
-    corpus["systems"] = {name: {"method": "trained in this run"} for name in skills}
-    return View(Record("holdout", {}, corpus, [], scores, compare_predictions(predictions)))
+    predictions = predictions.assign(corpus="c")
+    provenance = {
+        "corpus": {"name": "c", "grouped_by": "speaker", "synthetic": False},
+        "split": {"folds": 1},
+        "systems": {name: {"method": "trained in this run"} for name in skills},
+    }
+    scores = score_predictions(predictions, "speaker")
+    comparisons = compare_predictions(predictions)
+    return CorpusResults(Record(scores=scores, comparisons=comparisons, provenance=provenance))
 
 
 @pytest.mark.parametrize(
@@ -141,11 +146,11 @@ def view_of(**skills):
     ],
 )
 def test_the_verdict_claims_only_what_the_intervals_support(skills, words):
-    assert pd.Series([prose.verdict(view_of(**skills))]).str.contains(words).item()
+    assert pd.Series([sentences.verdict(results_of(**skills))]).str.contains(words).item()
 
 
 def test_the_reference_rows_are_what_guessing_scores(clips):
-    view = View(tonebench.evaluate(clips[clips.index % 4 > 0], "acoustic")._record)
-    (_, _, chance), (_, always, majority) = view.references
+    results = CorpusResults(tonebench.evaluate(clips[clips.index % 4 > 0], "acoustic")._record)
+    (_, _, chance), (_, always, majority) = results.baselines
     assert (chance["uar"], chance["accuracy"], always) == (0.5, 0.5, "always “sad”")
     assert majority == pytest.approx({"uar": 0.5, "accuracy": 2 / 3, "macro_f1": 0.4})

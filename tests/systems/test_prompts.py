@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tonebench
-from tonebench.metrics.ensemble import ensemble
+from tonebench.protocols.voxemo.ensemble import ensemble
 from tonebench.systems.prompts import BUILT_IN, parse_label, read_prompts
 
 CLASSES = ["angry", "fearful", "happy", "neutral", "sad", "surprised", "pleasant surprise", "生气"]

@@ -3,57 +3,69 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
 
 import pandas as pd
 
-from tonebench.corpora import audit, checks
-from tonebench.corpora.audit import Audit, audit_corpus
+from tonebench.corpora import checks
+from tonebench.corpora.audit import Audit, audit_corpus, overlap_between
 from tonebench.corpora.copies import recording_ids
 from tonebench.corpora.corpus import Corpus, grouped_by, groups_of, relabel
 from tonebench.corpora.folds import Fold, linked_groups
 from tonebench.errors import InputError
 from tonebench.labels import class_number, label_key
-from tonebench.records import Finding
+from tonebench.records import Finding, Json
 from tonebench.wording import count, listing
 
 _FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Aligned:
-    """`corpora` starts with the one under study. One without a split is too small for folds."""
+class AlignedCorpora:
+    """Audited corpora with the same classes.
+
+    The first is the one under study. One without a split is too small for folds.
+    """
 
     corpora: list[Audit]
     classes: list[str]
     findings: list[Finding]
 
     def __repr__(self) -> str:
-        sizes = (f"{a.corpus.name} ({count(len(a.clips), 'clip')})" for a in self.corpora)
+        sizes = [f"{a.corpus.name} ({count(len(a.clips), 'clip')})" for a in self.corpora]
         return f"{listing(sizes, limit=20)} share {listing(self.classes, limit=20)}"
 
-    def provenance(self) -> dict[str, Any]:
-        described = [checked.provenance() for checked in self.corpora]
-        corpora = [facts["corpus"] | {"split": facts.get("split")} for facts in described]
+    def provenance(self) -> Json:
+        corpora = []
+        for audit in self.corpora:
+            provenance: Json = audit.provenance()
+            corpora.append(provenance["corpus"] | {"split": provenance.get("split")})
         return {"classes": self.classes, "corpora": corpora}
 
 
-def align(home: Audit, others: Sequence[Corpus], seed: int, skip_unreadable: bool) -> Aligned:
+def align(
+    home: Audit, others: Sequence[Corpus], seed: int, skip_unreadable: bool
+) -> AlignedCorpora:
+    """Cut all corpora to their shared classes, audit the others, and look for shared audio."""
     classes = shared_classes([home.corpus, *others])
-    corpora = [_restricted(home, classes)]
-    corpora += [_audited(_with_classes(c, classes), seed, skip_unreadable) for c in others]
-    findings = [f for checked in corpora[1:] for f in checked.findings]
+    audits = [_restrict_audit(home, classes)]
+    findings = []
+    for corpus in others:
+        audit = _audit_with_folds(_restrict_corpus(corpus, classes), seed, skip_unreadable)
+        audits.append(audit)
+        findings += audit.findings
     findings += _left_out([home.corpus, *others], classes)
-    for first, second in combinations(corpora, 2):
+    for first, second in combinations(audits, 2):
         findings += _overlap(second, first)
+
     # One name for a recording across all corpora, so that copies can be kept out of training.
-    names = recording_ids(pd.concat(dict(enumerate(checked.clips for checked in corpora))))
-    corpora = [replace(a, clips=a.clips.assign(recording=names[n])) for n, a in enumerate(corpora)]
-    return Aligned(corpora, classes, findings)
+    recordings = recording_ids(pd.concat([a.clips for a in audits], keys=range(len(audits))))
+    for number, audit in enumerate(audits):
+        audits[number] = replace(audit, clips=audit.clips.assign(recording=recordings[number]))
+    return AlignedCorpora(audits, classes, findings)
 
 
 def training_clips(source: Audit, target: Audit) -> pd.DataFrame:
-    """All of the source but its copies of the target's audio."""
+    """Return the source's clips, less its copies of the target's audio."""
     tested = target.clips["recording"][~target.clips["silent"]]
     clips = source.clips[~source.clips["recording"].isin(tested)]
     if clips["label"].nunique() < 2:
@@ -65,6 +77,7 @@ def training_clips(source: Audit, target: Audit) -> pd.DataFrame:
 
 
 def shared_classes(corpora: Sequence[Corpus]) -> list[str]:
+    """List the classes that all corpora have, as the first spells them. There must be two."""
     for corpus in corpora:
         corpus.require_one_label()
         if all(map(class_number, corpus.class_counts)):
@@ -74,61 +87,71 @@ def shared_classes(corpora: Sequence[Corpus]) -> list[str]:
             )
     keys = set.intersection(*(set(map(label_key, corpus.class_counts)) for corpus in corpora))
     if len(keys) < 2:
-        each = (f"{c.name} has {listing(sorted(c.class_counts), limit=12)}" for c in corpora)
+        shared = f"only {listing(keys)}" if keys else "no shared classes"
+        each = [f"{c.name} has {listing(sorted(c.class_counts), limit=12)}" for c in corpora]
         raise InputError(
-            f"A test across corpora needs two shared classes, and these have "
-            f"{'only ' + listing(keys) if keys else 'no shared classes'}: {'; '.join(each)}."
+            f"A test across corpora needs two shared classes, and these have {shared}: "
+            f"{'; '.join(each)}."
         )
     return sorted(name for name in corpora[0].class_counts if label_key(name) in keys)
 
 
-def _with_classes(corpus: Corpus, classes: list[str]) -> Corpus:
-    spelt = {label_key(name): name for name in classes}
-    names = {label: spelt.get(label_key(label)) for label in corpus.class_counts}
+def _restrict_corpus(corpus: Corpus, classes: list[str]) -> Corpus:
+    spellings = {label_key(name): name for name in classes}
+    names = {label: spellings.get(label_key(label)) for label in corpus.class_counts}
     clips = corpus.clips.assign(label=relabel(corpus.clips["label"], names, multilabel=False))
     return replace(corpus, clips=clips.dropna(subset="label").reset_index(drop=True))
 
 
-def _restricted(home: Audit, classes: list[str]) -> Audit:
-    """With its own folds, so that its score is the holdout's if no class is lost."""
-    clips = home.clips[home.clips["label"].isin(classes)]
-    checked = replace(home, corpus=_with_classes(home.corpus, classes), clips=clips)
-    if home.split is None:
-        return checked
+def _restrict_audit(audit: Audit, classes: list[str]) -> Audit:
+    """Keep its own folds, so that its score is the holdout's if no class is lost."""
+    clips = audit.clips[audit.clips["label"].isin(classes)]
+    restricted = replace(audit, corpus=_restrict_corpus(audit.corpus, classes), clips=clips)
+    if audit.split is None:
+        return restricted
     kept = set(clips["id"])
-    folds = [Fold(f.name, f.train & kept, f.test & kept) for f in home.split.folds if f.test & kept]
-    faults = checks.check_folds(home.corpus.name, clips, folds) if folds else None
-    usable = faults is not None and all(finding.kind != "unusable_split" for finding in faults)
-    return replace(checked, split=replace(home.split, folds=folds) if usable else None)
+    folds = []
+    for fold in audit.split.folds:
+        if fold.test & kept:
+            folds.append(Fold(fold.name, fold.train & kept, fold.test & kept))
+    if not folds or _is_unusable(list(checks.check_folds(audit.corpus.name, clips, folds))):
+        return replace(restricted, split=None)
+    return replace(restricted, split=replace(audit.split, folds=folds))
 
 
-def _audited(corpus: Corpus, seed: int, skip_unreadable: bool) -> Audit:
-    checked = audit_corpus(corpus, None, seed, skip_unreadable)
-    checked.require_usable()
-    groups = len(set(linked_groups(checked.clips, groups_of(checked.clips))))
-    if groups > 1 and grouped_by(checked.clips) != "clip":
+def _audit_with_folds(corpus: Corpus, seed: int, skip_unreadable: bool) -> Audit:
+    """Audit a corpus, with speaker folds if it has enough speakers for them."""
+    audit = audit_corpus(corpus, None, seed, skip_unreadable)
+    audit.require_usable()
+    groups = len(set(linked_groups(audit.clips, groups_of(audit.clips))))
+    if groups > 1 and grouped_by(audit.clips) != "clip":
         folded = audit_corpus(corpus, f"speakers:{min(groups, _FOLDS)}", seed, skip_unreadable)
-        if all(finding.kind != "unusable_split" for finding in folded.findings):
+        if not _is_unusable(folded.findings):
             return folded
-    lacking = checks.groups_for_intervals(corpus.name, checked.clips)
-    return replace(checked, findings=[*checked.findings, *lacking])
+    too_few_groups = checks.groups_for_intervals(corpus.name, audit.clips)
+    return replace(audit, findings=[*audit.findings, *too_few_groups])
+
+
+def _is_unusable(findings: list[Finding]) -> bool:
+    return any(finding.kind == "unusable_split" for finding in findings)
 
 
 def _left_out(corpora: Sequence[Corpus], classes: list[str]) -> Iterator[Finding]:
     keys = set(map(label_key, classes))
     for corpus in corpora:
-        lost = {c: n for c, n in sorted(corpus.class_counts.items()) if label_key(c) not in keys}
+        counts = sorted(corpus.class_counts.items())
+        lost = [f"{name} ({clips:,})" for name, clips in counts if label_key(name) not in keys]
         if lost:
             others = listing(other.name for other in corpora if other is not corpus)
             message = (
                 f"The test across corpora with {others} leaves out the classes that are not "
-                f"shared: {listing((f'{name} ({n:,})' for name, n in lost.items()), limit=12)}."
+                f"shared: {listing(lost, limit=12)}."
             )
             yield Finding("classes_left_out", "info", corpus.name, message)
 
 
-def _overlap(checked: Audit, other: Audit) -> Iterator[Finding]:
-    for finding in audit.overlap_between(checked, other):
+def _overlap(audit: Audit, other: Audit) -> Iterator[Finding]:
+    for finding in overlap_between(audit, other):
         if finding.kind == "duplicate_overlap":
             message = f"{finding.message} No copy of a test clip is trained on."
             yield replace(finding, severity="warning", message=message)

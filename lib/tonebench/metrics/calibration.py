@@ -1,40 +1,37 @@
 """How far a system's probabilities can be believed."""
 
 import numpy as np
-import pandas as pd
 
-from tonebench.metrics.outcomes import probability_columns
+from tonebench.metrics.registry import declare, metric
 
 BINS = 10
 PROBABILITY_FLOOR = float(np.finfo(np.float64).eps)  # scikit-learn's, which keeps log loss finite
 
-
-def confidence_of(predictions: pd.DataFrame) -> pd.Series:
-    """The probability that each row gives its own answer; NaN where it has none."""
-    confidence = predictions.get("confidence", pd.Series(np.nan, predictions.index))
-    for name, column in probability_columns(predictions).items():
-        own = predictions[column].where(predictions["prediction"] == name, 0)
-        confidence = confidence.add(own.where(predictions[column].notna()), fill_value=0)
-    return confidence
+declare("mean_confidence", "Confidence")
+declare("ece", "ECE", higher_is_better=False)
+declare("ece_if_calibrated", "ECE if calibrated", higher_is_better=False)
 
 
-def squared_errors(gold: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Per clip, the sum over classes of (p - truth)², from 0 to 2. The Brier score is the mean.
+@metric("Brier score", "probabilities", unit="squared error", higher_is_better=False, limits=(0, 2))
+def brier(y_true: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Per clip, the sum over classes of (p - truth)², from 0 to 2.
 
-    >>> squared_errors(np.array([0, 1]), np.array([[1.0, 0.0], [0.5, 0.5]])).tolist()
+    >>> brier(np.array([0, 1]), np.array([[1.0, 0.0], [0.5, 0.5]])).tolist()
     [0.0, 0.5]
     """
-    truth = np.arange(probabilities.shape[1]) == gold[:, None]
+    truth = np.arange(probabilities.shape[1]) == y_true[:, None]
     return ((probabilities - truth) ** 2).sum(axis=1)
 
 
-def log_losses(gold: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Per clip, -ln of the probability given to its label. Log loss is the mean.
+@metric("Log loss", "probabilities", unit="nats", higher_is_better=False)
+def log_loss(y_true: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Per clip, -ln of the probability given to its label.
 
-    >>> log_losses(np.array([1]), np.array([[0.5, 0.5]])).round(3).tolist()
+    >>> log_loss(np.array([1]), np.array([[0.5, 0.5]])).round(3).tolist()
     [0.693]
     """
-    return -np.log(np.clip(probabilities[np.arange(len(gold)), gold], PROBABILITY_FLOOR, 1))
+    of_label = probabilities[np.arange(len(y_true)), y_true]
+    return -np.log(np.clip(of_label, PROBABILITY_FLOOR, 1))
 
 
 def reliability(
@@ -45,7 +42,8 @@ def reliability(
     clips = np.bincount(bins)
     used = clips > 0
     mean_confidence = np.bincount(bins, confidence)[used] / clips[used]
-    return clips[used], mean_confidence, np.bincount(bins, correct)[used] / clips[used]
+    accuracy = np.bincount(bins, correct)[used] / clips[used]
+    return clips[used], mean_confidence, accuracy
 
 
 def ece(confidence: np.ndarray, correct: np.ndarray) -> float:
@@ -71,26 +69,28 @@ def ece_if_calibrated(confidence: np.ndarray, draws: int = 1000) -> float:
     return float(np.abs(hits - clips * mean_confidence).sum(axis=1).mean() / clips.sum())
 
 
-def fit_softmax(scores: np.ndarray, gold: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """The factor on the scores (1 / temperature) with the least log loss, and that loss."""
+def fit_softmax(scores: np.ndarray, y_true: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """Find the factor on the scores (1 / temperature) with the lowest log loss, and that loss."""
     from scipy import optimize  # slow to import
 
     clips, classes = scores.shape
-    # As in Platt's method, a little doubt keeps a perfect run from making the factor infinite.
-    doubt = 1 / (clips + 2)
-    truth = (gold[:, None] == np.arange(classes)) * (1 - doubt) + doubt / classes
+    # As in Platt's method, smoothed labels keep a perfect run from making the factor infinite.
+    smoothing = 1 / (clips + 2)
+    truth = (y_true[:, None] == np.arange(classes)) * (1 - smoothing) + smoothing / classes
     spread = max(float(scores.std(axis=1).mean()), 1e-6)
     margins = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T / spread)
-    true_margin, shares = (truth.T * margins).sum(axis=0), weights / weights.sum()
+    true_margin = (truth.T * margins).sum(axis=0)
+    shares = weights / weights.sum()
 
     def loss(log_factor: float) -> float:
         factor = np.exp(log_factor)
-        return float(shares @ (np.log(np.exp(factor * margins).sum(axis=0)) - factor * true_margin))
+        log_partition = np.log(np.exp(factor * margins).sum(axis=0))
+        return float(shares @ (log_partition - factor * true_margin))
 
-    found = optimize.minimize_scalar(loss, bounds=(-5, 4), method="bounded")
-    return float(np.exp(found.x) / spread), float(found.fun)
+    best = optimize.minimize_scalar(loss, bounds=(-5, 4), method="bounded")
+    return float(np.exp(best.x) / spread), float(best.fun)
 
 
 def adds_up(sums: np.ndarray, classes: int) -> np.ndarray:
-    """Whether probabilities with these sums are whole, as when rounded to two decimals."""
+    """Whether probabilities with these sums add up to 1, but for rounding to two decimals."""
     return np.abs(sums - 1) <= 0.005 * max(classes, 4) + 1e-9

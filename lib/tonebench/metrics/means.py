@@ -1,41 +1,41 @@
-"""Means, ratios and rank correlations of per-item measures, with intervals over groups."""
+"""Means, ratios and rank correlations of per-item measures, with intervals over groups.
 
-from typing import Any
+Each function returns the numbers of one row of scores or of comparisons.
+"""
 
 import numpy as np
 import pandas as pd
 
 from tonebench.metrics import uncertainty
+from tonebench.metrics.uncertainty import Estimate, Interval, Statistic
+from tonebench.records import ScoreRow
 
-_NO_SPREAD = 1e-12
+
+def sum_by_group(per_item: np.ndarray, groups: pd.Series) -> np.ndarray:
+    """Add up the items' summaries within each group, ready for the jackknife."""
+    blocks = uncertainty.blocks(pd.factorize(groups, sort=True)[0])
+    sums = np.zeros((blocks.max() + 1, *per_item.shape[1:]))
+    np.add.at(sums, blocks, per_item)
+    return sums
 
 
-def _estimate(
-    statistic: uncertainty.Statistic, columns: list[Any], groups: pd.Series
-) -> uncertainty.Estimate:
-    blocks = uncertainty.blocks(pd.factorize(groups, sort=True)[0], np.zeros(len(groups), int))
-    sums = np.column_stack([np.bincount(blocks, np.asarray(column, float)) for column in columns])
+def _estimate(statistic: Statistic, per_item: np.ndarray, groups: pd.Series) -> Estimate:
     with np.errstate(divide="ignore", invalid="ignore"):
-        return uncertainty.jackknife(statistic, sums)
+        return uncertainty.jackknife(statistic, sum_by_group(per_item.astype(float), groups))
 
 
-def _ratio(sums: np.ndarray) -> np.ndarray:
+def _weighted_mean(values: pd.Series, weights: pd.Series, groups: pd.Series) -> Estimate:
+    return _estimate(ratio, np.column_stack([values * weights, weights]), groups)
+
+
+def ratio(sums: np.ndarray) -> np.ndarray:
+    """The first of two sums over the second."""
     return sums[..., 0] / sums[..., 1]
 
 
-def _figure(
-    estimate: uncertainty.Estimate, groups: pd.Series, bounds: tuple[float, float]
-) -> dict[str, Any]:
-    """Identical values say nothing about their spread, and so have no interval."""
-    value, low, high = map(float, uncertainty.t_interval(estimate))
-    ends = np.clip([low, high], *bounds) if estimate.error > _NO_SPREAD else [np.nan, np.nan]
-    return {
-        "value": value,
-        "low": ends[0],
-        "high": ends[1],
-        "n": len(groups),
-        "groups": groups.nunique(),
-    }
+def _score_row(interval: Interval, groups: pd.Series) -> ScoreRow:
+    value, low, high = map(float, interval)
+    return {"value": value, "low": low, "high": high, "n": len(groups), "groups": groups.nunique()}
 
 
 def mean(
@@ -43,60 +43,58 @@ def mean(
     groups: pd.Series,
     bounds: tuple[float, float],
     weights: pd.Series | None = None,
-) -> dict[str, Any]:
-    weights = pd.Series(1.0, values.index) if weights is None else weights
-    return _figure(_estimate(_ratio, [values * weights, weights], groups), groups, bounds)
+) -> ScoreRow:
+    """The mean of the values, with an interval within the bounds."""
+    if weights is None:
+        weights = pd.Series(1.0, values.index)
+    estimate = _weighted_mean(values, weights, groups)
+    return _score_row(uncertainty.bounded_interval(estimate, bounds), groups)
 
 
-def share(flags: pd.Series, groups: pd.Series) -> dict[str, Any]:
-    estimate = _estimate(_ratio, [flags, np.ones(len(flags))], groups)
-    interval = uncertainty.rate_interval(estimate, len(flags))
-    return _figure(estimate, groups, (0, 1)) | {
-        "low": float(interval.low),
-        "high": float(interval.high),
-    }
+def share(flags: pd.Series, groups: pd.Series) -> ScoreRow:
+    """The share of items that are flagged."""
+    estimate = _weighted_mean(flags, pd.Series(1.0, flags.index), groups)
+    return _score_row(uncertainty.rate_interval(estimate, len(flags)), groups)
 
 
 def difference(
     gaps: pd.Series, groups: pd.Series, tests: int, weights: pd.Series | None = None
-) -> dict[str, Any]:
-    """A paired test, never more confident than one that flips the sign of each item's gap."""
-    weights = pd.Series(1.0, gaps.index) if weights is None else weights
-    estimate = _estimate(_ratio, [gaps * weights, weights], groups)
+) -> ScoreRow:
+    """Test the mean of paired gaps, never more confidently than by flipping each one's sign."""
+    if weights is None:
+        weights = pd.Series(1.0, gaps.index)
+    estimate = _weighted_mean(gaps, weights, groups)
     item_error = float(np.linalg.norm(gaps * weights) / weights.sum())
-    test = uncertainty.paired_test(estimate, item_error, tests, most=np.inf)
-    return test._asdict() | {"significant": test.p < uncertainty.ALPHA}
+    return uncertainty.paired_test(estimate, item_error, tests, limit=np.inf).as_row()
 
 
-def of_sums(
-    statistic: uncertainty.Statistic, counts: np.ndarray, groups: pd.Series
-) -> dict[str, Any]:
+def rate_of_sums(statistic: Statistic, counts: np.ndarray, groups: pd.Series) -> ScoreRow:
     """A rate that follows from each item's counts added up, as BLEU does."""
-    return _figure(_estimate(statistic, list(counts.T), groups), groups, (0, 1))
+    estimate = _estimate(statistic, counts, groups)
+    return _score_row(uncertainty.bounded_interval(estimate, (0, 1)), groups)
 
 
 def difference_of_sums(
-    statistic: uncertainty.Statistic,
-    first: np.ndarray,
-    second: np.ndarray,
-    groups: pd.Series,
-    tests: int,
-) -> dict[str, Any]:
+    statistic: Statistic, first: np.ndarray, second: np.ndarray, groups: pd.Series, tests: int
+) -> ScoreRow:
+    """Test the difference between two such rates on the same items."""
+
     def gap(sums: np.ndarray) -> np.ndarray:
-        return np.subtract(*map(statistic, np.split(sums, 2, axis=-1)))
+        first_sums, second_sums = np.split(sums, 2, axis=-1)
+        return statistic(first_sums) - statistic(second_sums)
 
-    return tested(_estimate(gap, [*first.T, *second.T], groups), tests)
-
-
-def tested(estimate: uncertainty.Estimate, tests: int) -> dict[str, Any]:
-    """A paired test of a gap that has no share for each item."""
-    error = estimate.error if estimate.error > _NO_SPREAD else np.full_like(estimate.error, np.nan)
-    test = uncertainty.paired_test(estimate._replace(error=error), 0, tests, most=np.inf)
-    return test._asdict() | {"significant": test.p < uncertainty.ALPHA}
+    return difference_of_estimate(_estimate(gap, np.hstack([first, second]), groups), tests)
 
 
-def spearman(first: pd.Series, second: pd.Series, groups: pd.Series) -> dict[str, Any]:
-    """NaN where either side is constant. The jackknife keeps the ranks of the whole sample.
+def difference_of_estimate(gap: Estimate, tests: int) -> ScoreRow:
+    """Test a difference that has a standard error, but no share for each item."""
+    if not gap.error > uncertainty.NO_SPREAD:
+        gap = gap._replace(error=np.full_like(gap.error, np.nan))
+    return uncertainty.paired_test(gap, 0, tests, limit=np.inf).as_row()
+
+
+def spearman(first: pd.Series, second: pd.Series, groups: pd.Series) -> ScoreRow:
+    """Spearman's correlation, NaN if a side is constant. The jackknife keeps the sample's ranks.
 
     >>> numbers = pd.Series([1, 2, 3, 4])
     >>> round(spearman(numbers, pd.Series([1, 3, 2, 9]), numbers)["value"], 2)
@@ -107,9 +105,8 @@ def spearman(first: pd.Series, second: pd.Series, groups: pd.Series) -> dict[str
         n, x, y, xx, yy, xy = np.moveaxis(sums, -1, 0)
         return (n * xy - x * y) / np.sqrt((n * xx - x**2) * (n * yy - y**2))
 
-    x, y = (side.rank().to_numpy() for side in (first, second))
-    return _figure(
-        _estimate(correlation, [np.ones(len(x)), x, y, x * x, y * y, x * y], groups),
-        groups,
-        (-1, 1),
-    )
+    x = first.rank().to_numpy()
+    y = second.rank().to_numpy()
+    moments = np.column_stack([np.ones(len(x)), x, y, x * x, y * y, x * y])
+    estimate = _estimate(correlation, moments, groups)
+    return _score_row(uncertainty.bounded_interval(estimate, (-1, 1)), groups)

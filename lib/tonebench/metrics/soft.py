@@ -1,19 +1,24 @@
-"""How close a system's probabilities are to the shares of listeners' votes, clip by clip."""
+"""How close a system's probabilities are to the shares of listeners' votes, clip by clip.
 
-from collections.abc import Iterator
+Both arguments of each metric are matrices of clips by classes, whose rows add up to 1.
+"""
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
-from tonebench.metrics.outcomes import Figure, Outcomes, probability_columns
-from tonebench.metrics.scoring import tabulate
-from tonebench.tables import positions
+from tonebench.metrics.registry import declare, metric, metrics_for
 
 KL_FLOOR = 1e-6
-SOFT_METRICS = ("kl_divergence", "js_divergence", "total_variation", "cosine", "mse")
+
+declare("kl_floored", "Clips at the KL floor", higher_is_better=False)
 
 
+def to_shares(counts: np.ndarray) -> np.ndarray:
+    """Scale each row to add up to 1."""
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
+@metric("KL divergence", "votes", unit="nats", higher_is_better=False)
 def kl_divergence(votes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """The sum of v ln(v / p) in nats, a voted p raised to KL_FLOOR and all scaled to sum to 1.
 
@@ -21,9 +26,10 @@ def kl_divergence(votes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     [6.21]
     """
     floored = np.maximum(predicted, KL_FLOOR * (votes > 0))
-    return special.rel_entr(votes, _shares(floored)).sum(axis=1).clip(0)
+    return special.rel_entr(votes, to_shares(floored)).sum(axis=1).clip(0)
 
 
+@metric("JS divergence", "votes", unit="bits", higher_is_better=False, limits=(0, 1))
 def js_divergence(votes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """The mean of each side's KL divergence to their average, in bits, from 0 to 1.
 
@@ -31,10 +37,13 @@ def js_divergence(votes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     [1.0]
     """
     middle = (votes + predicted) / 2
-    nats = sum(special.rel_entr(side, middle).sum(axis=1) for side in (votes, predicted)) / 2
+    from_votes = special.rel_entr(votes, middle).sum(axis=1)
+    from_predicted = special.rel_entr(predicted, middle).sum(axis=1)
+    nats = (from_votes + from_predicted) / 2
     return np.clip(nats / np.log(2), 0, 1)
 
 
+@metric("Total variation", "votes", higher_is_better=False)
 def total_variation(votes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Half the sum of |v - p|.
 
@@ -44,6 +53,7 @@ def total_variation(votes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return np.abs(votes - predicted).sum(axis=1) / 2
 
 
+@metric("Cosine", "votes", unit="similarity", limits=(0, 1))
 def cosine(votes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """v·p / (|v| |p|).
 
@@ -54,59 +64,18 @@ def cosine(votes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return (votes * predicted).sum(axis=1) / lengths
 
 
+@metric("MSE", "votes", unit="squared error", higher_is_better=False)
+def mse(votes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """The sum of (v - p)², which `distances` divides by the number of classes.
+
+    >>> mse(np.array([[0.5, 0.5]]), np.array([[1.0, 0.0]])).tolist()
+    [0.5]
+    """
+    return ((votes - predicted) ** 2).sum(axis=1)
+
+
 def distances(votes: np.ndarray, predicted: np.ndarray, classes: int) -> dict[str, np.ndarray]:
-    """Every metric. MSE is the sum of (v - p)² over the number of classes that could get votes."""
-    return {
-        "kl_divergence": kl_divergence(votes, predicted),
-        "js_divergence": js_divergence(votes, predicted),
-        "total_variation": total_variation(votes, predicted),
-        "cosine": cosine(votes, predicted),
-        "mse": ((votes - predicted) ** 2).sum(axis=1) / classes,
-    }
-
-
-def score_against_votes(
-    predictions: pd.DataFrame, votes: pd.DataFrame, grouped_by: str, exposure: str
-) -> pd.DataFrame:
-    """`votes` has a row for each clip id that has any, and a column for each class."""
-
-    def figures(outcomes: Outcomes) -> Iterator[Figure]:
-        clips = positions(outcomes.rows["id"], votes.index)
-        outcomes = outcomes.part(clips >= 0)
-        predicted = _distributions(outcomes, list(votes.columns))
-        shares = np.zeros_like(predicted)
-        shares[:, : votes.shape[1]] = _shares(votes.to_numpy(float)[clips[clips >= 0]])
-        for metric, values in distances(shares, predicted, votes.shape[1]).items():
-            most = np.inf if metric in ("kl_divergence", "mse") else 1
-            yield outcomes.figure(metric, outcomes.mean(values, most))
-        floored = ((shares > 0) & (predicted < KL_FLOOR)).any(axis=1)
-        yield outcomes.figure("kl_floored", float(floored.mean()))
-
-    return tabulate(predictions, list(votes.columns), grouped_by, exposure, [figures])
-
-
-def reference_table(votes: pd.DataFrame) -> pd.DataFrame:
-    """What two constant answers score: every class alike, and the corpus's mean vote."""
-    shares = _shares(votes.to_numpy(float))
-    constants = {
-        "uniform": np.full(votes.shape[1], 1 / votes.shape[1]),
-        "mean": shares.mean(axis=0),
-    }
-    rows = []
-    for name, answer in constants.items():
-        found = distances(shares, answer[None], votes.shape[1])
-        rows.append({"reference": name} | {metric: found[metric].mean() for metric in found})
-    return pd.DataFrame(rows)
-
-
-def _distributions(outcomes: Outcomes, voted: list[str]) -> np.ndarray:
-    """A bare answer is certain. The last column, which has no votes, takes any other answer."""
-    known = [*voted, *(name for name in probability_columns(outcomes.rows) if name not in voted)]
-    predicted = np.pad(np.nan_to_num(outcomes.scores(known), copy=False), ((0, 0), (0, 1)))
-    bare = np.flatnonzero(~predicted.any(axis=1))
-    predicted[bare, positions(outcomes.rows["prediction"], known)[bare]] = 1
-    return _shares(predicted)
-
-
-def _shares(counts: np.ndarray) -> np.ndarray:
-    return counts / counts.sum(axis=1, keepdims=True)
+    """Compute every metric above. `classes` counts the columns that listeners could vote for."""
+    values = {declared.name: declared(votes, predicted) for declared in metrics_for("votes")}
+    values["mse"] = values["mse"] / classes
+    return values

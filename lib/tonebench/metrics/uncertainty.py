@@ -6,42 +6,60 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from tonebench.records import ScoreRow
+
 ALPHA = 0.05
-MAX_BLOCKS = 1000
 POWER = 0.8
+MAX_BLOCKS = 1000
+NO_SPREAD = 1e-12  # a standard error below this comes from identical values, and says nothing
 
 Statistic = Callable[[np.ndarray], np.ndarray]
 
 
 class Estimate(NamedTuple):
+    """A statistic with its standard error, which is NaN where it cannot be known."""
+
     value: np.ndarray
-    error: np.ndarray  # the standard error; NaN where it cannot be known
-    freedom: int
+    error: np.ndarray
+    degrees_of_freedom: int
 
 
 class Interval(NamedTuple):
+    """A value with its 95% interval."""
+
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
 
 
 class Difference(NamedTuple):
+    """A tested difference. The interval and p are corrected for the number of tests."""
+
     difference: float
     low: float
     high: float
     p: float
 
+    def as_row(self) -> ScoreRow:
+        return {**self._asdict(), "significant": self.p < ALPHA}
 
-def blocks(groups: np.ndarray, gold: np.ndarray) -> np.ndarray:
-    """Number the groups from 0. Past MAX_BLOCKS, deal them into blocks, rarest class first."""
+
+def blocks(groups: np.ndarray, y_true: np.ndarray | None = None) -> np.ndarray:
+    """Number the groups from 0. Past MAX_BLOCKS, pool them so that rare classes are spread out."""
     _, numbers = np.unique(groups, return_inverse=True)
     total = int(numbers.max()) + 1
     if total <= MAX_BLOCKS:
         return numbers
-    rarity = np.argsort(np.argsort(np.bincount(gold), kind="stable"))
-    rarest = np.full(total, len(rarity))
-    np.minimum.at(rarest, numbers, rarity[gold])
-    return np.argsort(np.argsort(rarest, kind="stable"))[numbers] % MAX_BLOCKS
+    if y_true is None:
+        return numbers % MAX_BLOCKS
+    rarity = _ranks(np.bincount(y_true))
+    rarest_class = np.full(total, len(rarity))
+    np.minimum.at(rarest_class, numbers, rarity[y_true])
+    return _ranks(rarest_class)[numbers] % MAX_BLOCKS
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return np.argsort(np.argsort(values, kind="stable"))
 
 
 def retraining_factor(folds: int, groups: int) -> float:
@@ -56,32 +74,44 @@ def retraining_factor(folds: int, groups: int) -> float:
     """
     if folds < 2:
         return 1.0
-    return 1 + float(np.clip(np.sqrt(6 / groups), 0.5, 1)) * folds / (folds - 1)
+    weight = float(np.clip(np.sqrt(6 / groups), 0.5, 1))
+    return 1 + weight * folds / (folds - 1)
 
 
-def jackknife(statistic: Statistic, parts: np.ndarray, retrained_folds: int = 1) -> Estimate:
-    """Leave one group out at a time. `parts` holds each group's share of an additive summary.
+def jackknife(statistic: Statistic, sums: np.ndarray, retrained_folds: int = 1) -> Estimate:
+    """Leave one group out at a time. `sums` holds each group's share of an additive summary.
 
     >>> mean = lambda sums: sums[..., 0] / sums[..., 1]
     >>> float(jackknife(mean, np.array([[1, 1], [3, 1]])).error)
     1.0
     """
-    total = parts.sum(axis=0)
-    replicates = statistic(total - parts) if len(parts) > 1 else parts
+    total = sums.sum(axis=0)
+    replicates = statistic(total - sums) if len(sums) > 1 else sums
     return from_replicates(statistic(total), replicates, retrained_folds)
 
 
 def from_replicates(value: np.ndarray, replicates: np.ndarray, retrained_folds: int) -> Estimate:
-    """`replicates` holds the statistic with each group left out in turn."""
-    if (groups := len(replicates)) < 2:
+    """Estimate the standard error from the statistic's value with each group left out in turn."""
+    groups = len(replicates)
+    if groups < 2:
         return Estimate(value, np.full_like(value, np.nan), 0)
     variance = (groups - 1) * replicates.var(axis=0) * retraining_factor(retrained_folds, groups)
     return Estimate(value, np.sqrt(variance), groups - 1)
 
 
 def t_interval(estimate: Estimate, alpha: float = ALPHA) -> Interval:
-    margin = special.stdtrit(estimate.freedom, 1 - alpha / 2) * estimate.error
+    """The interval from Student's t."""
+    margin = special.stdtrit(estimate.degrees_of_freedom, 1 - alpha / 2) * estimate.error
     return Interval(estimate.value, estimate.value - margin, estimate.value + margin)
+
+
+def bounded_interval(estimate: Estimate, bounds: tuple[float, float]) -> Interval:
+    """A t interval within the bounds. Identical values have none."""
+    value, low, high = t_interval(estimate)
+    has_spread = estimate.error > NO_SPREAD
+    low = np.where(has_spread, np.clip(low, *bounds), np.nan)
+    high = np.where(has_spread, np.clip(high, *bounds), np.nan)
+    return Interval(value, low, high)
 
 
 def rate_interval(estimate: Estimate, clips: np.ndarray | float) -> Interval:
@@ -93,47 +123,48 @@ def rate_interval(estimate: Estimate, clips: np.ndarray | float) -> Interval:
     0.912
     """
     rate, low, high = t_interval(estimate)
-    pull = special.ndtri(1 - ALPHA / 2) ** 2 / np.maximum(clips, 1)
-    centre = (rate + pull / 2) / (1 + pull)
-    margin = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-    low, high = np.minimum(low, centre - margin), np.maximum(high, centre + margin)
+    shrinkage = special.ndtri(1 - ALPHA / 2) ** 2 / np.maximum(clips, 1)
+    centre = (rate + shrinkage / 2) / (1 + shrinkage)
+    margin = np.sqrt(shrinkage * rate * (1 - rate) + shrinkage**2 / 4) / (1 + shrinkage)
+    low = np.minimum(low, centre - margin)
+    high = np.maximum(high, centre + margin)
     return Interval(rate, np.clip(low, 0, rate), np.clip(high, rate, 1))
 
 
 def rate_variance(hits: np.ndarray, clips: np.ndarray) -> np.ndarray:
-    """For independent clips, with one hit and one miss added so that it is never zero."""
+    """A rate's variance for independent clips, with a hit and a miss added so it is never zero."""
     rate = (hits + 1) / (clips + 2)
     return rate * (1 - rate) / (clips + 2)
 
 
-def paired_test(
-    estimate: Estimate, clip_error: float, comparisons: int, most: float = 1
-) -> Difference:
-    """Test a difference of rates, with Bonferroni's correction of both interval and p.
+def paired_test(estimate: Estimate, clip_error: float, tests: int, limit: float = 1) -> Difference:
+    """Test a difference, with Bonferroni's correction of both interval and p for that many tests.
 
     `clip_error` is the difference's standard error if clips were independent, as in McNemar's
-    test. The result is never more confident than that.
+    test. The result is never more confident than that. No difference can exceed `limit`.
     """
-    alpha = ALPHA / comparisons
+    alpha = ALPHA / tests
     difference, low, high = map(float, t_interval(estimate, alpha))
     if np.isnan(low):
         return Difference(difference, np.nan, np.nan, np.nan)
     margin = max(high - difference, float(special.ndtri(1 - alpha / 2)) * clip_error)
     with np.errstate(divide="ignore", invalid="ignore"):
-        over_groups = 2 * special.stdtr(estimate.freedom, -np.abs(difference) / estimate.error)
-        over_clips = 2 * special.ndtr(-np.abs(difference) / np.float64(clip_error))
-    p = 1.0 if difference == 0 else min(1.0, comparisons * float(max(over_groups, over_clips)))
-    return Difference(
-        difference, max(difference - margin, -most), min(difference + margin, most), p
-    )
+        t = np.abs(difference) / estimate.error
+        z = np.abs(difference) / np.float64(clip_error)
+    p_over_groups = 2 * special.stdtr(estimate.degrees_of_freedom, -t)
+    p_over_clips = 2 * special.ndtr(-z)
+    p = 1.0 if difference == 0 else min(1.0, tests * float(max(p_over_groups, p_over_clips)))
+    low = max(difference - margin, -limit)
+    high = min(difference + margin, limit)
+    return Difference(difference, low, high, p)
 
 
-def detectable_gap(margin: float, groups: int, comparisons: int) -> float:
+def detectable_gap(margin: float, groups: int, tests: int) -> float:
     """The true difference that a paired test with this margin finds four times in five.
 
-    >>> round(detectable_gap(0.0196, groups=1000, comparisons=1), 3)
+    >>> round(detectable_gap(0.0196, groups=1000, tests=1), 3)
     0.028
     """
-    freedom = min(groups, MAX_BLOCKS) - 1
-    critical = special.stdtrit(freedom, 1 - ALPHA / comparisons / 2)
-    return float(margin * (1 + special.stdtrit(freedom, POWER) / critical))
+    degrees_of_freedom = min(groups, MAX_BLOCKS) - 1
+    critical = special.stdtrit(degrees_of_freedom, 1 - ALPHA / tests / 2)
+    return float(margin * (1 + special.stdtrit(degrees_of_freedom, POWER) / critical))

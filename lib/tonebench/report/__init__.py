@@ -1,1 +1,1 @@
-"""From a notebook or a record to a run folder and its page."""
+"""From panels to the page, the terminal and LaTeX; the run's folder; the notebook runner."""

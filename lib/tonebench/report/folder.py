@@ -13,66 +13,66 @@ from tonebench.records import (
     RESULTS,
     Record,
     finding_table,
-    opening,
     read_record,
+    reading_run,
     stored_run,
 )
 from tonebench.tables import read_own_csv, to_csv
 
-REPORT, NOTEBOOK = "report.html", "executed.ipynb"
-_OWN_FILES = (
-    REPORT,
-    RESULTS,
-    NOTEBOOK,
-    PREDICTIONS,
-    MEASURES,
-    "scores.csv",
-    "comparisons.csv",
-    "findings.csv",
-)
+REPORT = "report.html"
+NOTEBOOK = "executed.ipynb"
+SCORES = "scores.csv"
+_COMPARISONS = "comparisons.csv"
+_FINDINGS = "findings.csv"
+_OWN_FILES = (REPORT, RESULTS, NOTEBOOK, PREDICTIONS, MEASURES, SCORES, _COMPARISONS, _FINDINGS)
+
 RUN_FOLDER = FolderKind("tonebench run", lambda folder: bool(stored_run(folder)), _OWN_FILES)
 
 
 def table_files(record: Record) -> dict[str, bytes]:
+    """Write a record as results.json and the CSV files, by name."""
+    comparisons = record.comparisons
     findings = finding_table(record.findings)
     tables = {
-        "scores.csv": record.scores,
-        "comparisons.csv": record.comparisons.assign(
-            versus=record.comparisons["versus"].map(json.dumps)
-        ),
-        "findings.csv": findings.assign(clips=findings["clips"].map(json.dumps)),
+        SCORES: record.scores,
+        _COMPARISONS: comparisons.assign(versus=comparisons["versus"].map(json.dumps)),
+        _FINDINGS: findings.assign(clips=findings["clips"].map(json.dumps)),
     }
     for name, rows in ((PREDICTIONS, record.predictions), (MEASURES, record.measures)):
         if len(rows) and not record.aggregates_only:
             tables[name] = rows
-    return {RESULTS: record.to_json().encode()} | {name: to_csv(t) for name, t in tables.items()}
+    files = {name: to_csv(table) for name, table in tables.items()}
+    return {RESULTS: record.to_json().encode(), **files}
 
 
 def read_run(folder: Path) -> Record:
+    """Read a saved run, with its per-item rows."""
     record = read_record(folder)
-    if (folder / MEASURES).is_file():
-        with opening(folder):
-            measures = read_own_csv(folder / MEASURES, ("value", "weight").__contains__)
-        record = replace(record, measures=measures)
-    if not (folder / PREDICTIONS).is_file():
-        return record
-    with opening(folder):
-        predictions = read_own_csv(folder / PREDICTIONS, _is_numeric)
-        return replace(record, predictions=_with_empty_sets(predictions, record))
+    with reading_run(folder):
+        if (folder / MEASURES).is_file():
+            measures = read_own_csv(folder / MEASURES, lambda name: name in ("value", "weight"))
+            record = replace(record, measures=measures)
+        if (folder / PREDICTIONS).is_file():
+            predictions = read_own_csv(folder / PREDICTIONS, _is_probability)
+            record = replace(record, predictions=_with_empty_sets(predictions, record))
+    return record
 
 
-def _is_numeric(column: str) -> bool:
+def _is_probability(column: str) -> bool:
     return column.startswith("p_") or column == "confidence"
 
 
 def _with_empty_sets(predictions: pd.DataFrame, record: Record) -> pd.DataFrame:
     """With several labels a clip, an empty cell is a set of none, and not a missing value."""
     corpora = record.provenance.get("corpora", {})
-    names = [name for name, facts in corpora.items() if facts["corpus"]["task"] == "multilabel"]
+    names = [name for name, entry in corpora.items() if entry["corpus"]["task"] == "multilabel"]
     if not names:
         return predictions
-    sets = predictions["corpus"].isin(names)
-    filled = {"label": sets, "prediction": sets & (predictions["status"] == "ok")}
+    is_multilabel = predictions["corpus"].isin(names)
+    is_answered = is_multilabel & (predictions["status"] == "ok")
+    label = predictions["label"]
+    prediction = predictions["prediction"]
     return predictions.assign(
-        **{c: predictions[c].mask(rows & predictions[c].isna(), "") for c, rows in filled.items()}
+        label=label.mask(is_multilabel & label.isna(), ""),
+        prediction=prediction.mask(is_answered & prediction.isna(), ""),
     )

@@ -1,97 +1,137 @@
-"""A paragraph for a paper, as plain text."""
+"""The methods paragraph of classification results, for a paper."""
 
 from collections.abc import Iterator
 
 from tonebench.metrics.soft import KL_FLOOR
 from tonebench.metrics.uncertainty import retraining_factor
-from tonebench.report.prose import metric_name
-from tonebench.report.view import View
+from tonebench.records import Json
+from tonebench.report.assembly import software_name
+from tonebench.report.corpus_results import CorpusResults
+from tonebench.report.formatting import metric_in_sentence, title_with_credit
 from tonebench.wording import count
 
+RIDGE = "class-balanced ridge classifier"
 _PART_OF_THE_METHOD = ("thresholds", "labels_read", "untested_clips")
 
 
-def methods(view: View) -> str:
-    credit = f" ({view.corpus['credit']})" if view.corpus["credit"] else ""
-    size = count(view.corpus["clips"], "clip")
-    size += "" if view.unit == "clip" else f" from {count(view.corpus['groups'], view.unit)}"
-    corpus = f"{view.corpus['title']}{credit}, {size}"
-    software = f"tonebench {view.record.provenance['versions']['tonebench']}"
-    if not view.systems:
-        return f"We checked {corpus}, for unreadable, silent and duplicated audio with {software}."
-    findings = [
-        f.message
-        for f in view.record.findings
-        if f.severity != "info" or f.kind in _PART_OF_THE_METHOD
-    ]
-    opening = f"We evaluated on {corpus}, with {software}."
-    return " ".join([opening, *_systems(view), *_scores(view), *_comparisons(view), *findings])
+def methods(results: CorpusResults) -> str:
+    """Describe the corpus, the systems and the statistics, and end with every warning."""
+    sentences = [f"We evaluated on {cite_corpus(results)}, with {software_name(results.record)}."]
+    sentences += _systems(results)
+    sentences += _scores(results)
+    sentences += _comparisons(results)
+    for finding in results.record.findings:
+        if finding.severity != "info" or finding.kind in _PART_OF_THE_METHOD:
+            sentences.append(finding.message)
+    return " ".join(sentences)
 
 
-def _systems(view: View) -> Iterator[str]:
-    live = {name: view.facts(name) for name in view.systems if "method" in view.facts(name)}
-    if files := [f"{s} ({view.score(s).exposure})" for s in view.systems if s not in live]:
+def cite_corpus(results: CorpusResults) -> str:
+    """Such as `RAVDESS (Livingstone and Russo 2018), 1,440 clips from 24 speakers`."""
+    size = count(results.corpus["clips"], "clip")
+    if results.unit != "clip":
+        size += f" from {count(results.corpus['groups'], results.unit)}"
+    return f"{title_with_credit(results.corpus)}, {size}"
+
+
+def classifier_of(system: Json) -> str | None:
+    """Return the classifier that a system fits on its features, from its provenance."""
+    if "classifier" in system:
+        return system["classifier"]
+    # Runs stored without that field had two kinds of learner: probes, and those with "fits".
+    return RIDGE if system.get("learns", True) and "fits" not in system else None
+
+
+def describe_system(system: Json) -> str:
+    """Say what a system is, from its provenance."""
+    classifier = classifier_of(system)
+    return f"a {classifier} on {system['method']}" if classifier else system["method"]
+
+
+def _systems(results: CorpusResults) -> Iterator[str]:
+    provenance = {name: results.system_provenance(name) for name in results.systems}
+    live = {name: system for name, system in provenance.items() if "method" in system}
+    files = [name for name in results.systems if name not in live]
+    if files:
+        named = ", ".join(f"{name} ({results.main_score(name).exposure})" for name in files)
         yield (
-            f"We scored existing predictions of {', '.join(files)}. Exposure is as declared, and a "
-            "clip without an answer counts as wrong."
+            f"We scored existing predictions of {named}. Exposure is as declared, and a clip "
+            "without an answer counts as wrong."
         )
     if not live:
         return
-    split = view.record.provenance.get("split") or next(iter(live.values()))["split"]
-    yield f"Split{' for the systems that we ran' * bool(files)}: {split['description']}."
+    split = results.provenance.get("split") or next(iter(live.values()))["split"]
+    subject = "Split for the systems that we ran" if files else "Split"
+    yield f"{subject}: {split['description']}."
     yield "Audio was mixed to mono and resampled to 16 kHz."
-    probes = {name: facts for name, facts in live.items() if view.learns(name)}
-    for name in [name for name in probes if "fits" in probes[name]]:
-        yield f"{name} is {probes.pop(name)['method']}. Validation used no test clips."
-    if features := "; ".join(f"{name} on {facts['method']}" for name, facts in probes.items()):
+
+    probes = []
+    for name, system in live.items():
+        if classifier_of(system) == RIDGE:
+            probes.append(f"{name} on {system['method']}")
+        elif "fits" in system:
+            yield f"{name} is {describe_system(system)}. Validation used no test clips."
+        elif results.learns(name):
+            yield f"{name} is {describe_system(system)}. It was trained on no test clips."
+    if probes:
+        noun = "system" if len(probes) == len(results.systems) else "probe"
         yield (
-            f"Each {'system' if len(probes) == len(view.systems) else 'probe'} is a class-balanced "
-            f"ridge classifier on standardised features: {features}. The penalty and calibration "
-            f"were chosen by cross-validation over the training {view.unit}s only."
+            f"Each {noun} is a {RIDGE} on standardised features: {'; '.join(probes)}. The penalty "
+            "and calibration were chosen by cross-validation over the training "
+            f"{results.unit}s only."
         )
-    for name in (name for name in live if not view.learns(name)):
-        yield (
-            f"{name} ({view.score(name).exposure}) is {live[name]['method']}. It was not trained "
-            "in this run, and a clip without an answer counts as wrong."
-        )
+    for name, system in live.items():
+        if not results.learns(name):
+            yield (
+                f"{name} ({results.main_score(name).exposure}) is {system['method']}. It was not "
+                "trained in this run, and a clip without an answer counts as wrong."
+            )
 
 
-def _scores(view: View) -> Iterator[str]:
-    tested, provenance = view.score(view.systems[0]), view.record.provenance
+def _scores(results: CorpusResults) -> Iterator[str]:
+    tested = results.main_score(results.systems[0])
     yield (
         f"Scores are computed once over all {tested.n:,} test clips, and class averages use "
-        f"{count(len(view.classes), 'class', 'classes')} ({', '.join(view.classes)})."
+        f"{count(len(results.classes), 'class', 'classes')} ({', '.join(results.classes)})."
     )
-    if view.having("kl_divergence"):
+    if results.systems_with("kl_divergence"):
         yield (
             "Soft-label metrics compare probabilities with each clip's unsmoothed vote shares and "
             f"are averaged over clips: KL divergence in nats with a floor of {KL_FLOOR:g}, and "
             "Jensen-Shannon divergence in bits."
         )
     yield (
-        f"95% intervals come from a jackknife over {view.unit}s with Student's t; those of rates "
-        "are never narrower than Wilson's interval over clips."
+        f"95% intervals come from a jackknife over {results.unit}s with Student's t; those of "
+        "rates are never narrower than Wilson's interval over clips."
     )
-    retrained: dict[int, list[str]] = {}
-    for system in view.systems:
-        folds = provenance.get("split", view.facts(system)).get("folds", 1)
-        folds = folds if view.facts(system).get("learns", True) else 1
-        retrained.setdefault(folds, []).append(system)
-    for folds, systems in retrained.items():
+    by_folds: dict[int, list[str]] = {}
+    for system in results.systems:
+        by_folds.setdefault(_retrained_folds(results, system), []).append(system)
+    for folds, systems in by_folds.items():
         if folds > 1:
+            opening = "The" if len(by_folds) == 1 else f"For {', '.join(systems)}, the"
+            factor = retraining_factor(folds, tested.groups)
             yield (
-                f"{'The' if len(retrained) == 1 else 'For ' + ', '.join(systems) + ', the'} "
-                f"variance is multiplied by {retraining_factor(folds, tested.groups):.2f} for "
-                f"retraining in {folds} folds (adapted from Nadeau and Bengio, 2003)."
+                f"{opening} variance is multiplied by {factor:.2f} for retraining in {folds} folds "
+                "(adapted from Nadeau and Bengio, 2003)."
             )
 
 
-def _comparisons(view: View) -> Iterator[str]:
-    if pairs := len(view.comparisons()):
-        correction = f", with Bonferroni's correction for {pairs} pairs" * (pairs > 1)
+def _retrained_folds(results: CorpusResults, system: str) -> int:
+    """A holdout records the folds once, in its split, and a leaderboard for each system."""
+    provenance = results.system_provenance(system)
+    if not provenance.get("learns", True):
+        return 1
+    return results.provenance.get("split", provenance).get("folds", 1)
+
+
+def _comparisons(results: CorpusResults) -> Iterator[str]:
+    pairs = len(results.pairs)
+    if pairs:
+        correction = f", with Bonferroni's correction for {pairs} pairs" if pairs > 1 else ""
         yield f"Systems were compared by the same jackknife, paired{correction}."
-    if len(view.ranks) > 1:
+    if len(results.ranks) > 1:
         yield (
-            f"They are ranked by {metric_name(view.metric)}, and a system that is not "
+            f"They are ranked by {metric_in_sentence(results.metric)}, and a system that is not "
             "significantly below the one above it shares its rank."
         )

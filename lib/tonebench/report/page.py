@@ -1,25 +1,33 @@
-"""The HTML of a report: blocks that show in Jupyter, and the offline page that holds them."""
+"""A report as HTML: blocks that show in Jupyter, and the offline page that holds them."""
 
 import base64
+import io
 import json
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from tonebench.records import PREDICTIONS
-from tonebench.report import prose
+from tonebench.records import PREDICTIONS, Record
 from tonebench.report.folder import table_files
-from tonebench.report.layout import Layout
-from tonebench.report.methods import methods
-from tonebench.report.sections import sections
-from tonebench.report.view import heading, number, percent, span
+from tonebench.report.panels import Item, Plot, Report
 from tonebench.wording import count
 
 MAX_DOWNLOAD_BYTES = 5_000_000  # a page has to fit in an email
+_PLOT_INCHES = 4.4  # narrow enough to read on a phone
+_PLOT_STYLE = {
+    "font.family": "sans-serif",
+    "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 10,
+    "grid.color": "#e6e9ed",
+    "svg.fonttype": "none",  # the browser has the glyphs for any script
+    "svg.hashsalt": "tonebench",
+    "text.parse_math": False,  # a $ in a name is text
+    "text.usetex": False,
+}
 
 
 class Block:
@@ -35,36 +43,56 @@ class Block:
         return "<part of a tonebench report>"
 
 
-def summary(layout: Layout) -> Block:
-    """The first screen."""
-    return _block(layout.templates[0], layout)
+def summary(report: Report) -> Block:
+    """Render the first screen."""
+    return Block(render("summary.html", report=report))
 
 
-def details(layout: Layout) -> Block:
-    """Everything below the first screen."""
-    record = layout.record
+def details(report: Report, record: Record) -> Block:
+    """Render everything below the first screen, and embed the tables that are small enough."""
+    too_large = []
     # A cell takes at least two bytes, so a larger table need not be written out to be measured.
-    too_large = 2 * record.predictions.size > MAX_DOWNLOAD_BYTES and not record.aggregates_only
-    files = table_files(
-        replace(record, predictions=record.predictions[:0]) if too_large else record
-    )
-    embedded = {name: data for name, data in files.items() if len(data) <= MAX_DOWNLOAD_BYTES}
-    left_out = [name for name in files if name not in embedded] + [PREDICTIONS] * too_large
-    return _block(layout.templates[1], layout, files=embedded, left_out=left_out)
+    if 2 * record.predictions.size > MAX_DOWNLOAD_BYTES and not record.aggregates_only:
+        too_large.append(PREDICTIONS)
+        record = replace(record, predictions=record.predictions[:0])
+    files = {}
+    for name, content in table_files(record).items():
+        if len(content) <= MAX_DOWNLOAD_BYTES:
+            files[name] = content
+        else:
+            too_large.append(name)
+    downloads = {"files": files, "too_large": too_large, "aggregates_only": record.aggregates_only}
+    return Block(render("details.html", panels=report.panels, **downloads))
+
+
+def show_items(items: Sequence[Item]) -> Block:
+    """Render items on their own, for a notebook's cell."""
+    return Block(render("items.html", items=items))
 
 
 def page(title: str, blocks: Iterable[str]) -> bytes:
+    """Put blocks of HTML into one page that needs no network."""
     return render("page.html", title=title, blocks=map(Markup, blocks)).encode("utf-8", "replace")
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     return _templates().get_template(template).render(**values)
 
 
-def _block(template: str, layout: Layout, **values: Any) -> Block:
-    from tonebench.report import figures  # seaborn takes a second to import
+def _as_svg(plot: Plot) -> bytes:
+    import matplotlib.style
+    import seaborn
+    from matplotlib.figure import Figure
 
-    return Block(render(template, layout=layout, run=layout.record, figures=figures, **values))
+    svg = io.BytesIO()
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    style = {**seaborn.axes_style("whitegrid"), **_PLOT_STYLE}
+    with matplotlib.style.context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=(_PLOT_INCHES, _PLOT_INCHES), layout="constrained")
+        figure.set_figheight(plot.draw(figure.subplots()))
+        figure.savefig(svg, format="svg", metadata=no_metadata)
+    return svg.getvalue()
 
 
 @cache
@@ -76,19 +104,11 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {
-        "prose": prose,
-        "methods": methods,
-        "sections": sections,
-        "count": count,
-    }
+    environment.globals["count"] = count
     environment.filters |= {
-        "percent": percent,
-        "span": span,
-        "number": number,
-        "heading": heading,
-        "thousands": "{:,}".format,
+        "svg": _as_svg,
         "base64": lambda content: base64.b64encode(content).decode(),
         "as_json": lambda value: json.dumps(value, ensure_ascii=False),
+        "kind": lambda item: type(item).__name__,
     }
     return environment

@@ -1,90 +1,138 @@
-"""What a benchmark's report is made of. All of it is plain text, which whoever shows it escapes."""
+"""What a report is made of. The page, the terminal and LaTeX all follow from these.
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+All of it is plain text, which whoever shows it escapes.
+"""
 
-from tonebench.keys import HEADLINE
-from tonebench.report.lookup import gap_span, signed
-from tonebench.report.view import View, number, span
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from tonebench.records import Finding
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Cell(NamedTuple):
+    """A value in a table. Its note, such as an interval, stands under it."""
+
     text: str = "–"
-    under: str = ""
-    marked: bool = False
+    note: str = ""
+    bold: bool = False
 
 
 class Row(NamedTuple):
+    """A row of a table. One without cells is a heading for the rows below it."""
+
     name: str
-    cells: Sequence[Cell] = ()  # without any, the row heads the rows below it
-    detail: str = ""
-    is_reference: bool = False
+    cells: Sequence[Cell] = ()
+    note: str = ""
+    is_reference: bool = False  # such as chance, or a published figure
+    rank: str = ""
 
 
-class Grid(NamedTuple):
+class ReportTable(NamedTuple):
+    """A table. `headings` starts with that of the rows' names."""
+
     headings: Sequence[str]
     rows: Sequence[Row]
     caption: str = ""
     note: str = ""
+    text_columns: int = 1  # how many columns, from the left, hold words and not numbers
 
 
-class Picture(NamedTuple):
-    draw: Callable[[], str]
-    description: str
+class Plot(NamedTuple):
+    """A figure. `draw` draws it on an Axes, and returns the height in inches that suits it."""
+
+    draw: Callable[["Axes"], float]
+    description: str  # for a reader who cannot see it
     caption: str = ""
-
-
-class Quote(NamedTuple):
-    title: str
-    lines: Mapping[str, str]
     mp3: bytes = b""
 
 
-class Columns(NamedTuple):
-    """Side by side, where the page is wide enough."""
+class Example(NamedTuple):
+    """One clip or reply to read, and perhaps to listen to."""
 
-    items: Sequence[Grid | Picture | Quote]
+    title: str
+    lines: Mapping[str, str]
+    mp3: bytes = b""
 
 
 class Heading(NamedTuple):
     text: str
 
 
-class Analysis(NamedTuple):
-    """The details of a holdout's report, folded away under this title."""
+class Paragraph(NamedTuple):
+    """Running text. A bare string among the items is a note, in a paler colour."""
+
+    text: str
+
+
+class Properties(NamedTuple):
+    """Names with their values, as in provenance."""
+
+    values: Mapping[str, object]
+
+
+class Columns(NamedTuple):
+    """Items side by side, where the page is wide enough."""
+
+    items: Sequence["Item"]
+
+
+class Folded(NamedTuple):
+    """Items that are folded away under a title. LaTeX leaves their tables out."""
 
     title: str
-    view: View
+    items: Sequence["Item"]
     is_open: bool = False
 
 
-Item = str | Heading | Grid | Picture | Columns | Analysis
-
-
 class Panel(NamedTuple):
-    """A question, with its answer in a line for the first screen, and the evidence."""
+    """A question, and the evidence that answers it.
 
-    name: str
+    A panel with a `name` also has a line on the first screen, which gives its `answer`. One with
+    nothing but a question is a heading for the panels below it.
+    """
+
     question: str
-    answer: str
-    items: Sequence[Item] = ()
+    items: Sequence["Item"] = ()
+    name: str = ""
+    answer: str = ""
 
 
-def score_cell(score: Any) -> Cell:
-    if score is None:
-        return Cell()
-    is_bare = math.isnan(score.low) and score.metric not in HEADLINE
-    return Cell(number(score.value, score.metric), "" if is_bare else span(score))
+Item: TypeAlias = (
+    str | Paragraph | Heading | ReportTable | Plot | Example | Properties | Columns | Folded | Panel
+)
 
 
-def gap_cell(gap: Any) -> Cell:
-    """Marked where the gap is significant."""
-    return Cell() if gap is None else Cell(signed(gap), gap_span(gap), bool(gap.significant))
+class Summary(NamedTuple):
+    """The first screen: of the whole report, or of one corpus if they are ranked apart."""
+
+    verdict: str
+    protocol: str
+    findings: Sequence[Finding]
+    passed_checks: Sequence[str] = ()
+    caveat: str = ""
+    heading: str = ""
+    items: Sequence[Item] = ()  # on the page
+    terminal_items: Sequence[ReportTable | str] = ()  # in their place in a terminal
 
 
-def grids_in(items: Sequence[Item]) -> list[Grid]:
-    flat = (
-        inner for item in items for inner in (item.items if isinstance(item, Columns) else [item])
-    )
-    return [item for item in flat if isinstance(item, Grid)]
+class Report(NamedTuple):
+    """What a benchmark's `build_report` makes of a record."""
+
+    title: str
+    summaries: Sequence[Summary] = ()
+    panels: Sequence[Panel] = ()
+    methods: str = ""  # for a paper
+    paper_tables: Sequence[ReportTable] = ()
+    note: str = ""  # above the summaries
+
+
+def tables_in(items: Sequence[Item]) -> Iterator[ReportTable]:
+    """Yield the tables among the items, but for those that are folded away."""
+    for item in items:
+        if isinstance(item, ReportTable):
+            yield item
+        elif isinstance(item, Columns):
+            yield from tables_in(item.items)

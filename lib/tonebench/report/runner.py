@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Mapping
-from typing import IO, Any
+from typing import IO
 
 import nbformat
 import papermill
@@ -15,14 +15,15 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbconvert import HTMLExporter
+from nbformat import NotebookNode
 from papermill.translators import translate_parameters
 
 from tonebench import progress
 from tonebench.errors import InputError, NotebookError, NotNative
-from tonebench.records import without_paths
-from tonebench.report.notebooks import STEP, Notebook, tags
+from tonebench.evaluation.recording import stored_parameters
+from tonebench.report.notebooks import Notebook, tags
 
-_UNREPORTED = {STEP, "parameters", "injected-parameters"}
+_UNREPORTED = {"step", "parameters", "injected-parameters"}
 
 # papermill cannot read `str | None`, or a comment with `=`. Names are checked before it runs.
 logging.getLogger("papermill").addFilter(lambda note: "unknown parameter" not in note.getMessage())
@@ -31,16 +32,16 @@ logging.getLogger("papermill.translators").addFilter(
 )
 
 
-def _this_python(kernel_log: IO[bytes]) -> type[AsyncKernelManager]:
-    """Starts `python3` as this interpreter, whatever kernel the user has under that name."""
+def _kernel_manager(kernel_log: IO[bytes]) -> type[AsyncKernelManager]:
+    """Make a manager that starts `python3` as this interpreter, whatever the user's is."""
 
     class Manager(AsyncKernelManager):
-        def __init__(self, **options: Any) -> None:
+        def __init__(self, **options: object) -> None:
             super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
             if self.has_trait("transport_encryption") and zmq.has("curve"):
                 self.transport_encryption = "auto"
 
-        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        async def start_kernel(self, **options: object) -> None:  # type: ignore[override]
             interval = {progress.INTERVAL_VARIABLE: str(progress.refresh_seconds())}
             options |= {"env": os.environ | interval, "stderr": kernel_log}
             await super().start_kernel(**options)
@@ -48,7 +49,7 @@ def _this_python(kernel_log: IO[bytes]) -> type[AsyncKernelManager]:
     return Manager
 
 
-def execute(notebook: Notebook, parameters: Mapping[str, Any], epilogue: str) -> Any:
+def execute(notebook: Notebook, parameters: Mapping[str, object], epilogue: str) -> NotebookNode:
     """Run every cell and then `epilogue`. The notebook that comes back is fit to publish."""
     node = nbformat.from_dict(notebook.node)
     node.cells.append(nbformat.v4.new_code_cell(epilogue))
@@ -62,8 +63,10 @@ def execute(notebook: Notebook, parameters: Mapping[str, Any], epilogue: str) ->
     return node
 
 
-def _run_cells(name: str, node: Any, parameters: Mapping[str, Any], kernel_log: IO[bytes]) -> Any:
-    """What cells print reaches stderr. The kernel's own chatter matters only if it dies."""
+def _run_cells(
+    name: str, node: NotebookNode, parameters: Mapping[str, object], kernel_log: IO[bytes]
+) -> NotebookNode:
+    """Run papermill. What cells print reaches stderr, and the kernel's log only if it dies."""
     try:
         return papermill.execute_notebook(
             node,
@@ -73,7 +76,7 @@ def _run_cells(name: str, node: Any, parameters: Mapping[str, Any], kernel_log: 
             language="python",
             progress_bar=False,
             stderr_file=sys.stderr,
-            kernel_manager_class=_this_python(kernel_log),
+            kernel_manager_class=_kernel_manager(kernel_log),
         )
     except papermill.PapermillExecutionError as error:
         if error.ename in (InputError.__name__, NotNative.__name__):
@@ -84,23 +87,23 @@ def _run_cells(name: str, node: Any, parameters: Mapping[str, Any], kernel_log: 
         ) from error
     except DeadKernelError as error:
         kernel_log.seek(0)
-        last_words = kernel_log.read().decode(errors="replace").splitlines()[-5:]
+        last_lines = kernel_log.read().decode(errors="replace").splitlines()[-5:]
         cause = f"{name} stopped because its kernel was killed or ran out of memory."
-        raise NotebookError("\n    ".join([cause, *last_words])) from error
+        raise NotebookError("\n    ".join([cause, *last_lines])) from error
 
 
-def _remove_local_traces(node: Any, parameters: Mapping[str, Any]) -> None:
-    """Progress and warnings went to the terminal, and absolute paths are not for publishing."""
+def _remove_local_traces(node: NotebookNode, parameters: Mapping[str, object]) -> None:
+    """Remove absolute paths, and the progress and warnings that went to the terminal."""
     del node.metadata["papermill"]
     for cell in node.cells:
         if "injected-parameters" in tags(cell):
-            cell.source = translate_parameters("python3", "python", without_paths(parameters))
+            cell.source = translate_parameters("python3", "python", stored_parameters(parameters))
         if "outputs" in cell:
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
 
 
-def reported_html(node: Any) -> str:
-    """The text and output, without the code, of every cell that is not a step."""
+def reported_html(node: NotebookNode) -> str:
+    """Render the text and output, without the code, of every cell that is not a step."""
     shown = copy.copy(node)
     shown.cells = [cell for cell in node.cells if not _UNREPORTED & set(tags(cell))]
     exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)

@@ -1,81 +1,109 @@
-"""Scores across corpora, as `protocols.transfer` records them."""
+"""Showing scores across corpora, as `evaluation.transfer` records them."""
 
-from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
-from tonebench.report import charts
-from tonebench.report.lookup import Lookup, amount, size_of, with_interval
-from tonebench.report.panels import Cell, Grid, Picture, Row, gap_cell, score_cell
-from tonebench.report.view import percent
+import pandas as pd
+
+from tonebench.records import Json
+from tonebench.report import figures
+from tonebench.report.formatting import (
+    format_score,
+    format_size,
+    format_value,
+    gap_cell,
+    percent,
+    score_cell,
+)
+from tonebench.report.lookup import Score, ScoreLookup
+from tonebench.report.panels import Cell, Plot, ReportTable, Row
 from tonebench.wording import count, listing
 
 
-class Crossing:
-    """One system's cells. `facts` are the provenance of the aligned corpora, the home one first."""
+class TransferMatrix:
+    """One system's scores, by the corpus that it was trained on and the one it was tested on.
+
+    Args:
+        scores: The run's scores.
+        aligned: The provenance of the aligned corpora. The first is called home.
+        system: The system's name.
+        learns: Whether it was trained in this run.
+        home_slice: The slice that marks its score at home.
+    """
 
     def __init__(
-        self, lookup: Lookup, facts: dict[str, Any], system: str, learns: bool, home_slice: str
+        self, scores: ScoreLookup, aligned: Json, system: str, *, learns: bool, home_slice: str
     ) -> None:
-        self._lookup, self.system, self._learns = lookup, system, learns
-        self._home_slice, self.classes = home_slice, facts["classes"]
-        self.titles = {corpus["name"]: corpus["title"] for corpus in facts["corpora"]}
-        self.home, *self.others = self.titles
+        self.system = system
+        self.classes: list[str] = aligned["classes"]
+        self._scores = scores
+        self._learns = learns
+        self._home_slice = home_slice
+        self._titles = {corpus["name"]: corpus["title"] for corpus in aligned["corpora"]}
+        self._home = aligned["corpora"][0]["name"]
+        self._sources = [self._home]
+        if learns:
+            self._sources = [s for s in self._titles if any(self._uar(s, t) for t in self._titles)]
 
-    def key(self, source: str, target: str) -> dict[str, Any]:
-        part = self._home_slice if source == target == self.home else "all"
-        return {"corpus": target, "trained_on": source if self._learns else None, "slice": part}
+    def _key(self, source: str, target: str) -> dict[str, str | None]:
+        return {
+            "corpus": target,
+            "trained_on": source if self._learns else None,
+            "slice": self._home_slice if source == target == self._home else "all",
+        }
 
-    def score(self, source: str, target: str, metric: str = "uar") -> Any:
-        if not self._learns and source != self.home:
-            return None
-        return self._lookup.score(self.system, metric, **self.key(source, target))
-
-    def gap(self, source: str, target: str, differing: str) -> Any:
-        return self._lookup.gap(self.system, "uar", differing, **self.key(source, target))
-
-    @property
-    def sources(self) -> list[str]:
-        return [s for s in self.titles if any(self.score(s, target) for target in self.titles)]
+    def _uar(self, source: str, target: str) -> Score | None:
+        return self._scores.get(self.system, "uar", **self._key(source, target))
 
     def answer(self) -> str:
-        away = [
-            f"{with_interval(score)} on {self.titles[target]}"
-            for target in self.others
-            if (score := self.score(self.home, target))
-        ]
-        home, shared = (
-            self.titles[self.home],
-            count(len(self.classes), "shared class", "shared classes"),
-        )
-        line = f"Trained on {home}, UAR is" if self._learns else "UAR is"
-        line += f" {listing(away, limit=3)}"
-        if at_home := self.score(self.home, self.home):
-            line += f", against {amount(at_home)} on {home}"
+        """Say in a line how the system from home does elsewhere."""
+        elsewhere = []
+        for target, title in self._titles.items():
+            score = self._uar(self._home, target)
+            if score and target != self._home:
+                elsewhere.append(f"{format_score(score)} on {title}")
+        home = self._titles[self._home]
+        line = f"UAR is {listing(elsewhere, limit=3)}"
+        if self._learns:
+            line = f"Trained on {home}, {line}"
+        if at_home := self._uar(self._home, self._home):
+            line += f", against {format_value(at_home)} on {home}"
+        shared = count(len(self.classes), "shared class", "shared classes")
         return f"{line}. Chance is {percent(1 / len(self.classes))}% on the {shared}."
 
-    def grid(self) -> Grid:
-        headings = ["Tested on", "UAR %", "Confidence %", "Against its own corpus"]
-        headings += ["Against training on this one"] * self._learns
-        return Grid(headings, list(self._rows()), self.system)
-
-    def _rows(self) -> Iterator[Row]:
-        for source in self.sources:
+    def table(self) -> ReportTable:
+        """Show each pair's score and its drops, with the training corpus's own score first."""
+        gaps = {"corpus": "Against its own corpus"}
+        if self._learns:
+            gaps["trained_on"] = "Against training on this one"
+        rows = []
+        for source in self._sources:
             if self._learns:
-                yield Row(f"Trained on {self.titles[source]}")
-            for target in sorted(self.titles, key=lambda name: name != source):
-                if score := self.score(source, target):
-                    cells = [
-                        score_cell(score),
-                        score_cell(self.score(source, target, "mean_confidence")),
-                    ]
-                    for differing in ("corpus", "trained_on")[: 1 + self._learns]:
-                        gap = self.gap(source, target, differing)
-                        cells.append(Cell("") if source == target else gap_cell(gap))
-                    yield Row(self.titles[target], cells, size_of(score))
+                rows.append(Row(f"Trained on {self._titles[source]}"))
+            for target in sorted(self._titles, key=lambda name: name != source):
+                if uar := self._uar(source, target):
+                    rows.append(self._row(uar, source, list(gaps)))
+        return ReportTable(
+            ["Tested on", "UAR %", "Confidence %", *gaps.values()], rows, self.system
+        )
 
-    def picture(self) -> Picture:
-        names = self.titles if self._learns else {self.home: "(as given)"}
-        cells = {names[s]: [self.score(s, target) for target in self.titles] for s in self.sources}
-        draw = partial(charts.matrix, cells, list(self.titles.values()), "Tested on", "Trained on")
-        return Picture(draw, f"UAR of {self.system} across corpora", f"{self.system}: UAR %")
+    def _row(self, uar: Score, source: str, gaps: list[str]) -> Row:
+        key = self._key(source, uar.corpus)
+        cells = [
+            score_cell(uar),
+            score_cell(self._scores.get(self.system, "mean_confidence", **key)),
+        ]
+        for versus in gaps:
+            gap = self._scores.gap(self.system, "uar", versus, **key)
+            cells.append(Cell("") if source == uar.corpus else gap_cell(gap))
+        return Row(self._titles[uar.corpus], cells, format_size(uar))
+
+    def plot(self) -> Plot:
+        """Show UAR as a matrix."""
+        rows = []
+        for source in self._sources:
+            scores = [self._uar(source, target) for target in self._titles]
+            rows.append([score.value if score else None for score in scores])
+        index = [self._titles[source] if self._learns else "(as given)" for source in self._sources]
+        rates = pd.DataFrame(rows, index, list(self._titles.values()), dtype=float)
+        draw = partial(figures.matrix, rates=rates, x_label="Tested on", y_label="Trained on")
+        return Plot(draw, f"UAR of {self.system} across corpora", f"{self.system}: UAR %")

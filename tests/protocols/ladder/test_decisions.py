@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import tonebench
 from benchmarks.decisions import STAKES, thresholds
-from tonebench.metrics.costs import Stakes, best_threshold
 from tonebench.protocols import ladder
 from tonebench.protocols.ladder.acting import alarms
+from tonebench.protocols.ladder.costs import Stakes, best_threshold
 
 
 @pytest.mark.parametrize("stakes", STAKES)

@@ -15,8 +15,8 @@ from tests.support import messages, values, write_audio
 from tonebench import InputError
 from tonebench.media import faces, video
 from tonebench.media.audio import read_audio
-from tonebench.metrics.sync import lip_sync_errors
 from tonebench.models import syncnet
+from tonebench.protocols.multidialog.lip_sync import lip_sync_errors
 
 
 def offsets(videos, **columns):

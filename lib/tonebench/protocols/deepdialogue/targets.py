@@ -7,9 +7,9 @@ import pandas as pd
 from tonebench.corpora.alignment import Aligned
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import grouped_by
+from tonebench.evaluation.comparison import compare_paired, compare_recalls
+from tonebench.evaluation.scoring import score_predictions
 from tonebench.keys import NORMAL, RANDOM_SPLIT
-from tonebench.metrics.comparison import compare_paired, compare_recalls
-from tonebench.metrics.scoring import score_predictions
 from tonebench.protocols.deepdialogue.training import Trained
 from tonebench.protocols.holdout import random_folds
 from tonebench.protocols.part import Part, joined

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from tonebench.corpora.corpus import grouped_by
+from tonebench.evaluation.comparison import compare_predictions
+from tonebench.evaluation.scoring import overall, score_predictions, tabulate
 from tonebench.keys import NATURAL, VALIDATION
 from tonebench.metrics.breakdowns import breakdowns
-from tonebench.metrics.comparison import compare_predictions
-from tonebench.metrics.reweighting import reweighted
-from tonebench.metrics.scoring import overall, score_predictions, tabulate
+from tonebench.protocols.deepdialogue.reweighting import reweighted
 from tonebench.protocols.deepdialogue.study import Study
 from tonebench.protocols.holdout import system_findings
 from tonebench.protocols.part import Part, joined

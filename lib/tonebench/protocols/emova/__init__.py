@@ -7,9 +7,11 @@ from typing import Any
 import pandas as pd
 
 from tonebench.about import DEMO
-from tonebench.answers.spoken import read_spoken as read_replies
 from tonebench.corpora.corpus import samples_of
 from tonebench.corpora.references import References, read_references
+from tonebench.evaluation.exchanges import Exchanges, check, clips_of
+from tonebench.evaluation.reply_files import read_spoken as read_replies
+from tonebench.evaluation.transcripts import transcribe
 from tonebench.media.audio import SAMPLE_RATE, to_mp3
 from tonebench.protocols.emova.control import emotion_control, open_recogniser, pitch_control
 from tonebench.protocols.emova.hearing import compare_texts
@@ -17,9 +19,7 @@ from tonebench.protocols.emova.judge import open_judges
 from tonebench.protocols.emova.judging import judge_replies
 from tonebench.protocols.emova.live import run_live
 from tonebench.protocols.emova.trust import check_judges, near_duplicates
-from tonebench.protocols.exchanges import Exchanges, check, clips_of
 from tonebench.protocols.part import Part, record_of
-from tonebench.protocols.transcripts import transcribe
 from tonebench.records import Finding, Record, by_severity, worst_measures
 from tonebench.systems.assistant import ASSISTANTS, Assistant
 from tonebench.systems.registry import open_all

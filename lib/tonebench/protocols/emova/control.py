@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora.corpus import samples_of
-from tonebench.metrics.scoring import overall, tabulate
+from tonebench.evaluation.exchanges import Exchanges, clips_of
+from tonebench.evaluation.measures import measure
+from tonebench.evaluation.recogniser import Recogniser, listen, recogniser_of
+from tonebench.evaluation.scoring import overall, tabulate
 from tonebench.protocols.emova.hearing import EMOTIONS, PITCHES, styles
-from tonebench.protocols.exchanges import Exchanges, clips_of
-from tonebench.protocols.measures import measure
 from tonebench.protocols.part import Part, joined
-from tonebench.protocols.recogniser import Recogniser, listen, recogniser_of
 from tonebench.records import Finding
 from tonebench.systems.acoustic import median_pitch
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from tonebench.evaluation.exchanges import Exchanges, said
+from tonebench.evaluation.measures import measure
 from tonebench.labels import label_key
 from tonebench.metrics.transcripts import count_errors, is_chinese
 from tonebench.models.normaliser import normalise_english
 from tonebench.protocols.emova.measuring import scored
-from tonebench.protocols.exchanges import Exchanges, said
-from tonebench.protocols.measures import measure
 from tonebench.protocols.part import Part
 from tonebench.records import Finding
 from tonebench.wording import count, listing

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from tonebench.evaluation.exchanges import Exchanges, said
+from tonebench.evaluation.measures import measure
 from tonebench.protocols.emova.judge import Case, Judge, Verdict
 from tonebench.protocols.emova.measuring import scored
-from tonebench.protocols.exchanges import Exchanges, said
-from tonebench.protocols.measures import measure
 from tonebench.protocols.part import Part
 from tonebench.records import Finding
 from tonebench.wording import count

@@ -10,8 +10,8 @@ import pandas as pd
 from tonebench.corpora.inspection import inspect_clips
 from tonebench.corpora.references import audio_by_id
 from tonebench.errors import InputError
+from tonebench.evaluation.exchanges import Exchanges, check, require_distinct
 from tonebench.protocols.emova.voice import open_voice
-from tonebench.protocols.exchanges import Exchanges, check, require_distinct
 from tonebench.records import Finding
 from tonebench.systems.assistant import Assistant
 from tonebench.wording import count, listing

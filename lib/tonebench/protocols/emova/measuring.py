@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from tonebench.keys import METRICS, SOURCE_RULE
-from tonebench.metrics import means
-from tonebench.protocols.exchanges import Exchanges
-from tonebench.protocols.measures import gaps, paired, summary
+from tonebench.evaluation.exchanges import Exchanges
+from tonebench.evaluation.measures import gaps, paired, summary
+from tonebench.keys import SOURCE_RULE
+from tonebench.metrics import METRICS, means
 from tonebench.protocols.part import Part
 from tonebench.records import comparison_table, score_table
 

@@ -10,12 +10,12 @@ from rapidfuzz import fuzz, process
 from tonebench.cache import hash_of
 from tonebench.corpora.references import References
 from tonebench.errors import InputError
+from tonebench.evaluation.exchanges import Exchanges
 from tonebench.keys import JUDGE
 from tonebench.metrics import means
 from tonebench.metrics.transcripts import normalise
 from tonebench.protocols.emova.judge import Case, Judge
 from tonebench.protocols.emova.judging import answer_case, gradable, plans
-from tonebench.protocols.exchanges import Exchanges
 from tonebench.protocols.part import Part, joined
 from tonebench.records import Finding, score_table
 from tonebench.wording import count, listing

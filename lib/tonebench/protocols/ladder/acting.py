@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tonebench.keys import NOTHING, TEMPERATURE, THRESHOLD
-from tonebench.metrics import calibration, classification, uncertainty
-from tonebench.metrics.costs import Stakes, best_threshold
-from tonebench.metrics.outcomes import Outcomes, scored_classes
-from tonebench.metrics.scoring import (
+from tonebench.evaluation.predictions import scored_classes
+from tonebench.evaluation.scoring import (
     calibration_figures,
     confidence_figures,
     score_fields,
     tabulate,
 )
+from tonebench.keys import NOTHING, TEMPERATURE, THRESHOLD
+from tonebench.metrics import calibration, classification, uncertainty
+from tonebench.metrics.outcomes import Outcomes
+from tonebench.protocols.ladder.costs import Stakes, best_threshold
 from tonebench.protocols.ladder.speakers import Base
 from tonebench.protocols.part import Part, joined
 from tonebench.records import comparison_table, score_table

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from tonebench.answers.checks import missing
 from tonebench.cache import hash_of
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import grouped_by, groups_of
 from tonebench.corpora.degradation import Degradation
 from tonebench.errors import InputError
+from tonebench.evaluation.comparison import compare_paired
+from tonebench.evaluation.scoring import calibration_figures, confidence_figures, overall, tabulate
 from tonebench.keys import SAMPLED
-from tonebench.metrics.comparison import compare_paired
 from tonebench.metrics.outcomes import Figure, Outcomes
-from tonebench.metrics.scoring import calibration_figures, confidence_figures, overall, tabulate
 from tonebench.progress import say
 from tonebench.protocols.ladder.speakers import Base
+from tonebench.protocols.leaderboard.checks import missing
 from tonebench.protocols.part import Part, joined
 from tonebench.records import Finding, comparison_table
 from tonebench.systems.predictions import stacked

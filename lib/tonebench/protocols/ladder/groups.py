@@ -8,9 +8,9 @@ import pandas as pd
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import MAX_SLICE_VALUES, SLICED, slices_of
 from tonebench.errors import InputError
-from tonebench.metrics.comparison import compare_apart
+from tonebench.evaluation.comparison import compare_apart
+from tonebench.evaluation.scoring import confidence_figures, overall, tabulate
 from tonebench.metrics.outcomes import Outcomes
-from tonebench.metrics.scoring import confidence_figures, overall, tabulate
 from tonebench.protocols.ladder.speakers import Base
 from tonebench.protocols.part import Part
 from tonebench.records import comparison_table

@@ -8,12 +8,12 @@ import pandas as pd
 
 from tonebench.about import DEMO
 from tonebench.corpora.corpus import groups_of, votes_of
+from tonebench.evaluation.comparison import tested_gap
+from tonebench.evaluation.predictions import retrained_folds
+from tonebench.evaluation.scoring import confidence_figures, overall, score_fields, tabulate
 from tonebench.keys import AGAINST_LISTENERS, LISTENER, MAJORITY
 from tonebench.metrics import agreement as measures
 from tonebench.metrics import classification, soft, uncertainty
-from tonebench.metrics.comparison import tested_gap
-from tonebench.metrics.outcomes import retrained_folds
-from tonebench.metrics.scoring import confidence_figures, overall, score_fields, tabulate
 from tonebench.protocols.ladder.speakers import Base
 from tonebench.protocols.part import Part, joined
 from tonebench.records import Finding, comparison_table, score_table

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tonebench.answers import log as logs
 from tonebench.errors import InputError
+from tonebench.evaluation.scoring import calibration_figures, confidence_figures, score_fields
 from tonebench.keys import LOGGED
 from tonebench.metrics import uncertainty
-from tonebench.metrics.drift import Change, Series
 from tonebench.metrics.outcomes import Figure, Outcomes
-from tonebench.metrics.scoring import calibration_figures, confidence_figures, score_fields
+from tonebench.protocols.ladder import log as logs
+from tonebench.protocols.ladder.drift import Change, Series
 from tonebench.protocols.part import Part, joined
 from tonebench.records import Finding, score_table
 from tonebench.wording import count, listing, suggestion

@@ -8,10 +8,10 @@ import pandas as pd
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import grouped_by
 from tonebench.corpora.folds import Fold
+from tonebench.evaluation.comparison import compare_paired, compare_predictions
+from tonebench.evaluation.scoring import confidence_figures, overall, score_predictions, tabulate
 from tonebench.keys import RANDOM_SPLIT
 from tonebench.metrics.breakdowns import breakdowns
-from tonebench.metrics.comparison import compare_paired, compare_predictions
-from tonebench.metrics.scoring import confidence_figures, overall, score_predictions, tabulate
 from tonebench.protocols.holdout import random_folds, system_findings
 from tonebench.protocols.part import Part, joined
 from tonebench.records import comparison_table

@@ -9,7 +9,7 @@ from typing import Any
 from tonebench.corpora.corpus import Corpus
 from tonebench.errors import InputError
 from tonebench.labels import label_key
-from tonebench.metrics.costs import Stakes
+from tonebench.protocols.ladder.costs import Stakes
 from tonebench.tables import name_key
 from tonebench.tables.documents import parse_document, read_document, read_pairs
 from tonebench.wording import listing, suggestion

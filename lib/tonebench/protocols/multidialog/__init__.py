@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from tonebench.about import DEMO
-from tonebench.answers.spoken import read_spoken as read_replies
 from tonebench.corpora.references import References
-from tonebench.protocols.exchanges import Exchanges
+from tonebench.evaluation.exchanges import Exchanges
+from tonebench.evaluation.reply_files import read_spoken as read_replies
 from tonebench.protocols.multidialog.emotion import emotion
 from tonebench.protocols.multidialog.meaning import meaning, transcribe
 from tonebench.protocols.multidialog.picture import picture

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora.multidialog import GOLD_ACTORS
+from tonebench.evaluation.exchanges import Exchanges
+from tonebench.evaluation.measures import measure
+from tonebench.evaluation.recogniser import Recogniser, listen, recogniser_of
+from tonebench.evaluation.scoring import overall, tabulate
 from tonebench.keys import REFERENCE
 from tonebench.labels import label_key
-from tonebench.metrics.scoring import overall, tabulate
-from tonebench.protocols.exchanges import Exchanges
-from tonebench.protocols.measures import measure
 from tonebench.protocols.multidialog.scoring import attempted, not_measured, scored, systems_of
 from tonebench.protocols.part import Part, joined
-from tonebench.protocols.recogniser import Recogniser, listen, recogniser_of
 from tonebench.records import Finding
 from tonebench.wording import count, listing
 

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from tonebench.errors import InputError
+from tonebench.evaluation import transcripts
+from tonebench.evaluation.exchanges import Exchanges, said
+from tonebench.evaluation.measures import measure
 from tonebench.keys import OTHER_TURN, REFERENCE
 from tonebench.metrics import language, means
 from tonebench.metrics.transcripts import fix_punctuation
-from tonebench.protocols import transcripts
-from tonebench.protocols.exchanges import Exchanges, said
-from tonebench.protocols.measures import measure
 from tonebench.protocols.multidialog.scoring import (
     OFF,
     attempted,

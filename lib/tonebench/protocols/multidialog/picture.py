@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from tonebench.errors import InputError
+from tonebench.evaluation.exchanges import Exchanges
 from tonebench.keys import HALF, REFERENCE
 from tonebench.metrics import means, uncertainty
 from tonebench.metrics.pictures import Gaussian, frechet_distance, kernel_distance
 from tonebench.progress import Bar
-from tonebench.protocols.exchanges import Exchanges
 from tonebench.protocols.multidialog.scoring import OFF, attempted, not_measured, systems_of
 from tonebench.protocols.part import Part, joined
 from tonebench.records import Finding, comparison_table, score_table

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from tonebench.errors import InputError
+from tonebench.evaluation.exchanges import Exchanges
+from tonebench.evaluation.measures import gaps, summary
 from tonebench.keys import OTHER_TURN, REFERENCE
 from tonebench.progress import say
-from tonebench.protocols.exchanges import Exchanges
-from tonebench.protocols.measures import gaps, summary
 from tonebench.protocols.part import Part
 from tonebench.records import Finding, comparison_table, score_table
 from tonebench.systems.function import without_folders

@@ -12,12 +12,12 @@ import pandas as pd
 
 from tonebench.cache import Cache, hash_of
 from tonebench.corpora.inspection import SILENCE_DBFS, each_file
+from tonebench.evaluation.exchanges import Exchanges
+from tonebench.evaluation.measures import measure
 from tonebench.keys import OTHER_SOUND, REFERENCE
 from tonebench.media import faces, video
 from tonebench.media.audio import DECODER, SAMPLE_RATE, Audio, AudioError, read_audio
-from tonebench.metrics.sync import MIN_SECONDS, lip_sync_errors, offset
-from tonebench.protocols.exchanges import Exchanges
-from tonebench.protocols.measures import measure
+from tonebench.protocols.multidialog.lip_sync import MIN_SECONDS, lip_sync_errors, offset
 from tonebench.protocols.multidialog.scoring import (
     attempted,
     not_measured,

@@ -16,9 +16,9 @@ from tonebench.corpora.catalogue import catalogue, name_key
 from tonebench.corpora.places import find_named, searched_folders
 from tonebench.corpora.references import References
 from tonebench.errors import InputError
+from tonebench.evaluation import exchanges
+from tonebench.evaluation.exchanges import Exchanges
 from tonebench.keys import REFERENCE
-from tonebench.protocols import exchanges
-from tonebench.protocols.exchanges import Exchanges
 from tonebench.systems.assistant import DIALOGUE_FUNCTIONS, Call, DialogueFunction
 from tonebench.systems.registry import open_all
 from tonebench.tables.text import to_numbers

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from tonebench.evaluation.exchanges import Exchanges, clips_of
+from tonebench.evaluation.measures import measure
 from tonebench.keys import OTHER_SPEAKER, REFERENCE, SAME_SPEAKER
-from tonebench.protocols.exchanges import Exchanges, clips_of
-from tonebench.protocols.measures import measure
 from tonebench.protocols.multidialog.scoring import (
     OFF,
     attempted,

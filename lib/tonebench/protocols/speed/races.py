@@ -15,10 +15,10 @@ from tonebench.corpora.corpus import grouped_by, groups_of, samples_of
 from tonebench.corpora.inspection import inspect_clips
 from tonebench.corpora.sampling import stratified_sample
 from tonebench.errors import InputError
+from tonebench.evaluation.scoring import overall, tabulate
 from tonebench.keys import OURS, STOCK, STOCK_FEATURES
 from tonebench.media.speech import trim_silence
 from tonebench.metrics import means
-from tonebench.metrics.scoring import overall, tabulate
 from tonebench.metrics.transcripts import count_errors
 from tonebench.models.normaliser import normalise_english
 from tonebench.models.transcriber import Transcriber, language_of

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tonebench.answers import replies as tables
-from tonebench.answers.replies import Replies
 from tonebench.corpora import alignment
 from tonebench.corpora.corpus import Corpus
 from tonebench.errors import InputError
 from tonebench.protocols.part import Part, record_of
 from tonebench.protocols.transfer import cross
+from tonebench.protocols.voxemo import replies as tables
 from tonebench.protocols.voxemo.asking import predict
 from tonebench.protocols.voxemo.grading import score
 from tonebench.protocols.voxemo.listeners import against_listeners
 from tonebench.protocols.voxemo.material import Material, audit, load
+from tonebench.protocols.voxemo.replies import Replies
 from tonebench.records import Finding, Record
 from tonebench.systems import registry
 from tonebench.systems.cascade import Cascade

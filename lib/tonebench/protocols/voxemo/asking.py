@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tonebench.answers.replies import Replies
 from tonebench.errors import InputError
 from tonebench.keys import PROMPT
-from tonebench.metrics.ensemble import ensemble
+from tonebench.protocols.voxemo.ensemble import ensemble
 from tonebench.protocols.voxemo.material import Material
+from tonebench.protocols.voxemo.replies import Replies
 from tonebench.systems.predictions import Fitted, fit_folds, stacked
 from tonebench.systems.prompted import Prompted
 from tonebench.systems.prompts import ENSEMBLE, Prompt, parse_label

@@ -6,10 +6,10 @@ from itertools import combinations
 import pandas as pd
 
 from tonebench.corpora.corpus import slices_of
+from tonebench.evaluation.comparison import compare_paired
+from tonebench.evaluation.scoring import coverage, overall, tabulate
 from tonebench.keys import PROMPT
-from tonebench.metrics.comparison import compare_paired
 from tonebench.metrics.outcomes import Figure, Outcomes
-from tonebench.metrics.scoring import coverage, overall, tabulate
 from tonebench.protocols.part import Part, joined
 from tonebench.protocols.voxemo.material import Material
 from tonebench.records import Finding, comparison_table, score_table

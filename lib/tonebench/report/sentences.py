@@ -1,0 +1,175 @@
+"""Classification results in words: the verdict, the protocol's line, the checks and the caveat."""
+
+import math
+
+from tonebench.report.corpus_results import CorpusResults
+from tonebench.report.formatting import format_interval, metric_in_sentence, percent
+from tonebench.report.lookup import Comparison, Score
+from tonebench.wording import count, listing
+
+DELIVERY = "A label describes delivery, not what the speaker feels or intends."
+SYNTHETIC = "Synthetic voices follow rules that people do not. Evaluate on real speech next."
+
+_CAVEATS = {  # by kind of finding; the first that applies is the main one
+    "legend_doubtful": "The class numbers seem to mean other classes than the legend says. Check "
+    "that before quoting any score.",
+    "same_as_labels": "A file that equals the labels on every clip is more often the label file "
+    "than a perfect system.",
+    "trained_on_test": "A saved system is tested on clips that it was trained on, so its scores "
+    "say nothing about new speech.",
+    "speaker_overlap": "The same voices are in training and test, so these scores overstate what "
+    "to expect from a new speaker.",
+    "speakers_unknown": "Nothing shows that test speakers differ from training speakers. Add a "
+    "speaker column before quoting these scores.",
+    "speaker_label_confound": "Speakers and labels go together in this corpus, so a score may "
+    "reflect who is speaking and not how.",
+}
+_EXPOSURES = {
+    "in-distribution": "In-distribution: trained on other clips of this corpus.",
+    "cross-corpus": "Cross-corpus: trained on other corpora.",
+    "zero-shot": "Zero-shot: not trained for this task.",
+    "undeclared": "Undeclared: nobody has said what it was trained on.",
+}
+
+
+def verdict(results: CorpusResults) -> str:
+    """Say what the best system scores, and whether that is clear of chance and of the others."""
+    name = results.systems[0]
+    best = results.main_score(name)
+    interval = format_interval(best)
+    if not math.isnan(best.low):
+        interval = f"95% interval {interval}"
+    metric = metric_in_sentence(results.metric)
+    score = f"{percent(best.value)}% {metric} ({interval}) {tested_on(results, best)}"
+    chance = f"{percent(results.chance)}%"
+    if best.low <= results.chance:
+        return (
+            f"{name} scores {score}, which is not clearly above {results.chance_name} ({chance})."
+        )
+
+    gaps = {}
+    for pair in results.pairs:
+        if pair.system == name:
+            gaps[pair.versus["system"]] = pair
+        elif pair.versus["system"] == name:
+            gaps[pair.system] = pair
+    if not gaps:
+        return f"{name} scores {score}, where {results.chance_name} is {chance}."
+    if tied := [rival for rival, gap in gaps.items() if not gap.significant]:
+        return f"{name} scores {score}, but these data cannot separate it from {listing(tied, 3)}."
+    closest = min(gaps, key=lambda rival: abs(gaps[rival].difference))
+    lead = percent(abs(gaps[closest].difference))
+    return f"{name} is best, with {score}, {lead} points ahead of {closest}."
+
+
+def tested_on(results: CorpusResults, score: Score) -> str:
+    """Such as `on 24 unseen speakers`. It says "unseen" only where the run made sure of that."""
+    speaker = "synthetic voice" if results.corpus["synthetic"] else "speaker"
+    if not results.is_held_out(score.system):
+        if results.unit == "speaker":
+            return f"on {count(score.groups, speaker)}"
+        return f"on {count(score.n, 'clip')}"
+    if results.has_finding("speaker_overlap"):
+        return "with the same speakers in training and test"
+    if results.unit != "speaker":
+        return "on speakers who may also be in training"
+    return f"on {count(score.groups, f'unseen {speaker}')}"
+
+
+def describe_corpus(results: CorpusResults, clips: str, groups: int, classes: int) -> str:
+    """Such as `RAVDESS: 1,440 test clips, 24 speakers, 8 classes; 5 speaker folds`."""
+    parts = [clips]
+    if results.unit != "clip":
+        parts.append(count(groups, results.unit))
+    parts.append(count(classes, "class", "classes"))
+    if results.multilabel:
+        parts.append("several to a clip")
+    method = "no split checked"
+    if scheme := results.provenance.get("scheme"):
+        method = f"label scheme {scheme['name']}"
+    elif split := results.provenance.get("split"):
+        method = split["description"]
+    return f"{results.corpus['title']}: {', '.join(parts)}; {method}"
+
+
+def protocol(results: CorpusResults) -> str:
+    """Say in a line what was tested, and how."""
+    tested = results.main_score(results.systems[0])
+    clips = count(tested.n, "test clip")
+    corpus = describe_corpus(results, clips, tested.groups, len(results.classes))
+    return f"{corpus}; 95% intervals over {results.unit}s."
+
+
+def passed_audit_checks(results: CorpusResults) -> list[str]:
+    """List the audit's checks that found nothing."""
+    if not results.corpus["clips"]:
+        return []
+    checks = {
+        "unreadable": "Every file is readable",
+        "silent": "No clip is silent",
+        "duplicate_audio": "No audio is duplicated",
+    }
+    has_split = "split" in results.provenance and not results.has_finding("unusable_split")
+    if has_split and results.unit != "clip" and "undeclared" not in results.exposures:
+        checks[f"{results.unit}_overlap"] = f"No {results.unit} is in both training and test"
+    return [text for kind, text in checks.items() if not results.has_finding(kind)]
+
+
+def table_note(results: CorpusResults) -> str:
+    """Explain the table of headline scores."""
+    sentences = ["Under each score is its 95% interval."]
+    if not results.multilabel:
+        sentences.append("UAR, unweighted average recall, counts every class equally.")
+    sentences += [_EXPOSURES[exposure] for exposure in results.exposures]
+    return " ".join(sentences)
+
+
+def caveat(results: CorpusResults, closing: str = DELIVERY) -> str:
+    """Give the main reason for doubt. If that is only the systems' exposure, `closing` follows."""
+    for kind, text in _CAVEATS.items():
+        if results.has_finding(kind):
+            return text
+    if results.corpus["synthetic"]:
+        return SYNTHETIC
+    return f"{_exposure_caveat(results)} {closing}".strip()
+
+
+def _exposure_caveat(results: CorpusResults) -> str:
+    exposures = results.exposures
+    if "undeclared" in exposures:
+        return (
+            "A system of undeclared exposure may have been trained on these very clips or "
+            "speakers, and predictions alone cannot show that."
+        )
+    if len(exposures) > 1:
+        return (
+            "The systems have had different exposure to this corpus, and one trained on it has an "
+            "advantage that it will not have elsewhere."
+        )
+    is_saved = "trained_on" in results.system_provenance(results.systems[0])
+    if exposures == ["cross-corpus"] and is_saved:
+        return "The score holds for this pair of corpora, and may not for another."
+    if exposures != ["in-distribution"]:
+        return "Exposure is as declared, and was not checked."
+    return (
+        "Each system was trained on this corpus, so expect less on other microphones, languages or "
+        "styles of speech."
+    )
+
+
+def comparison(pair: Comparison) -> str:
+    """Say whether one of two systems is better."""
+    if pair.difference < 0:
+        pair = pair.reversed()
+    first = pair.system
+    second = pair.versus["system"]
+    if pair.low == pair.high == 0:
+        return f"{first} and {second} are right on exactly the same clips."
+    gap = f"{percent(pair.difference, '+')} points of {metric_in_sentence(pair.metric)}"
+    if math.isnan(pair.p):
+        return f"{first} differs from {second} by {gap}; too few speakers to test the difference."
+    p = "p < 0.001" if pair.p < 0.001 else f"p = {pair.p:.3f}"
+    evidence = f"{gap} (interval {percent(pair.low, '+')} to {percent(pair.high, '+')}, {p})"
+    if pair.significant:
+        return f"{first} is better than {second}: {evidence}."
+    return f"These data cannot separate {first} from {second}: {evidence}."
