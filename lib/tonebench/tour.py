@@ -22,7 +22,7 @@ from tonebench.progress import Bar
 from tonebench.report.page import Block, show_items
 from tonebench.report.panels import Columns, Item, Plot
 from tonebench.result import Result
-from tonebench.systems.function import as_reply
+from tonebench.systems.function import read_output
 from tonebench.systems.probe import Probe
 from tonebench.systems.registry import open_systems
 
@@ -219,7 +219,7 @@ def answers(
     rows = []
     clips = checked.clips
     for clip in Bar(clips.itertuples(), total=len(clips), desc="Answering", delay=1):
-        reply = as_reply(function(samples_of(clip)), "The function")
+        reply = read_output(function(samples_of(clip)), "The function")
         if isinstance(reply, dict):
             rows.append({"id": clip.id} | {f"p_{name}": p for name, p in reply.items()})
         else:

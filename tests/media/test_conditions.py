@@ -139,7 +139,7 @@ def test_any_text_is_a_condition_or_a_clear_error(text):
 
 def rendered(text, clips, talkers=None, seed=0):
     (condition,) = open_conditions(text)
-    rows = condition.applied(clips, clips if talkers is None else talkers, seed)
+    rows = condition.apply(clips, clips if talkers is None else talkers, seed)
     return {clip.id: (clip.audio_hash, samples_of(clip).tobytes()) for clip in rows.itertuples()}
 
 

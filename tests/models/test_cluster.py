@@ -49,7 +49,7 @@ def held(client):
 
 def test_degraded_clips_are_rendered_and_encoded_on_the_workers(both, client, clips):
     audited = audit_corpus(tonebench.load(clips)).clips
-    degraded = open_conditions("overlap:5+codec:gsm")[0].applied(audited, audited, seed=0)
+    degraded = open_conditions("overlap:5+codec:gsm")[0].apply(audited, audited, seed=0)
     here, spread = both(lambda _: open_systems("acoustic")[0].features.matrix(degraded))
     assert (here == spread).all()
     assert "AcousticFeatures" in held(client)

@@ -128,7 +128,7 @@ def _audit_with_folds(corpus: Corpus, seed: int, skip_unreadable: bool) -> Audit
         folded = audit_corpus(corpus, f"speakers:{min(groups, _FOLDS)}", seed, skip_unreadable)
         if not _is_unusable(folded.findings):
             return folded
-    too_few_groups = checks.groups_for_intervals(corpus.name, audit.clips)
+    too_few_groups = checks.check_intervals(corpus.name, audit.clips)
     return replace(audit, findings=[*audit.findings, *too_few_groups])
 
 

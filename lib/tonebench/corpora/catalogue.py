@@ -106,7 +106,7 @@ def layouts() -> dict[str, FileNamePattern]:
     return {name: FileNamePattern(**fields) for name, fields in tomllib.loads(text).items()}
 
 
-def name_key(name: str) -> str:
+def corpus_key(name: str) -> str:
     """Return a key that is equal for CREMA-D, crema_d and cremad."""
     return re.sub(r"[-_ ]", "", name.casefold())
 
@@ -114,6 +114,6 @@ def name_key(name: str) -> str:
 def entry_named(name: str) -> CatalogueEntry | None:
     """Look a corpus up by any spelling of its name."""
     for entry in catalogue().values():
-        if name_key(entry.name) == name_key(name):
+        if corpus_key(entry.name) == corpus_key(name):
             return entry
     return None

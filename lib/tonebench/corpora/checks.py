@@ -55,7 +55,7 @@ def check_clips(corpus: Corpus, clips: pd.DataFrame) -> Iterator[Finding]:
         words = "sentence" if "sentence" in clips else "text"
         for column in ("speaker", words):
             if column in clips:
-                yield from confound(name, clips, column)
+                yield from check_confound(name, clips, column)
     if "speaker" not in clips:
         message = (
             "There is no speaker column, so one voice may be in both training and test. "
@@ -125,7 +125,7 @@ def _check_audio_quality(corpus: Corpus, clips: pd.DataFrame) -> Iterator[Findin
         yield Finding("lossy_audio", "warning", corpus.name, message)
 
 
-def confound(name: str, clips: pd.DataFrame, column: str = "speaker") -> Iterator[Finding]:
+def check_confound(name: str, clips: pd.DataFrame, column: str = "speaker") -> Iterator[Finding]:
     """Report that the speaker, or the sentence, gives the label away, if it does."""
     counts = clips[clips[column] != ""].groupby([column, "label"]).size().unstack(fill_value=0)
     counts = counts[counts.sum(axis="columns") > 1]
@@ -170,7 +170,7 @@ def check_folds(name: str, clips: pd.DataFrame, folds: list[Fold]) -> Iterator[F
         if unit in clips:
             yield from _check_overlap(name, unit, fold_clips, tested)
     yield from _check_class_coverage(name, fold_clips, tested)
-    yield from groups_for_intervals(name, tested)
+    yield from check_intervals(name, tested)
     if len(tested) < len(clips):
         used = {clip for fold in folds for clip in fold.train | fold.test}
         message = f"The split tests {len(tested):,} of the {len(clips):,} clips."
@@ -212,9 +212,7 @@ def _check_class_coverage(
         yield Finding("class_not_tested", "warning", name, message)
 
 
-def groups_for_intervals(
-    name: str, tested: pd.DataFrame, multilabel: bool = False
-) -> Iterator[Finding]:
+def check_intervals(name: str, tested: pd.DataFrame, multilabel: bool = False) -> Iterator[Finding]:
     """Report that there can be no interval, if one group holds all test clips or a whole class."""
     unit = grouped_by(tested)
     if groups_of(tested).nunique() == 1:

@@ -66,7 +66,7 @@ def _example_path() -> str:
     return f"{catalogue()[NAME].layout.example}.wav"
 
 
-def present(folder: Path) -> pd.DataFrame:
+def read_present(folder: Path) -> pd.DataFrame:
     """Return the segments whose audio is in the folder, each once, with its `path`."""
     files = audio_files(folder) if folder.is_dir() else []
     segments = []
@@ -79,7 +79,7 @@ def present(folder: Path) -> pd.DataFrame:
     return _with_dialogues(pd.DataFrame(segments).drop_duplicates("id"))
 
 
-def indexed(folder: Path) -> pd.DataFrame | None:
+def read_index(folder: Path) -> pd.DataFrame | None:
     """Return every segment of the whole corpus, or None if the folder lacks the hub's index."""
     index = find_table(folder, PurePosixPath(INDEX).name)
     if index is None:
@@ -96,7 +96,7 @@ def indexed(folder: Path) -> pd.DataFrame | None:
     return _with_dialogues(pd.DataFrame(segments).drop_duplicates("id"))
 
 
-def listed(folder: Path) -> pd.DataFrame:
+def read_lists(folder: Path) -> pd.DataFrame:
     """Return the segments of train.csv, val.csv and test.csv, with their `split`."""
     lists = [_read_list(folder, name).assign(split=split) for split, name in LISTS.items()]
     clips = pd.concat(lists, ignore_index=True)

@@ -61,7 +61,7 @@ class Degradation:
             provenance |= {"recordings": len(hashes), "hash": hash_of(hashes)}
         return provenance
 
-    def applied(self, clips: pd.DataFrame, talkers: pd.DataFrame, seed: int) -> pd.DataFrame:
+    def apply(self, clips: pd.DataFrame, talkers: pd.DataFrame, seed: int) -> pd.DataFrame:
         """Return audited clips under this condition.
 
         Any interfering speech comes from `talkers`, and never from the clip's own speaker.

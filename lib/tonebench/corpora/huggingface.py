@@ -21,7 +21,7 @@ from tonebench.corpora.own_table import (
     corpus_from_table,
     read_clip_table,
     read_own_table,
-    resolve,
+    resolve_path,
 )
 from tonebench.corpora.splits import ROLES
 from tonebench.errors import InputError
@@ -71,7 +71,7 @@ def _read_part(path: Path, options: LoadOptions) -> Table:
         return _with_embedded_audio(table, path, column, extract=options.audio)
     rows = table.rows
     if "path" in rows:
-        paths = [resolve(cell, table.folder) if cell else "" for cell in rows["path"]]
+        paths = [resolve_path(cell, table.folder) if cell else "" for cell in rows["path"]]
         rows = rows.assign(path=paths)
     if "split" not in rows and path.parent.name.casefold() in ROLES:
         rows = rows.assign(split=path.parent.name)

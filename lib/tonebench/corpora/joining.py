@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tonebench.corpora.catalogue import name_key
+from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.corpus import Corpus
 from tonebench.errors import InputError
 from tonebench.media.audio import SUFFIXES, VIDEO_SUFFIXES
@@ -181,12 +181,12 @@ def _stated_corpora(table: Table, corpora: Sequence[Corpus]) -> pd.Series | None
     """Return the corpus that each row names, or None if no row names one of these."""
     if "corpus" not in table.rows:
         return None
-    names = {name_key(corpus.name): corpus.name for corpus in corpora}
-    titles = [name_key(corpus.title) for corpus in corpora]
+    names = {corpus_key(corpus.name): corpus.name for corpus in corpora}
+    titles = [corpus_key(corpus.title) for corpus in corpora]
     for title, corpus in zip(titles, corpora, strict=True):
         if titles.count(title) == 1:
             names.setdefault(title, corpus.name)
-    stated = map_distinct(table.rows["corpus"], lambda cell: names.get(name_key(cell)))
+    stated = map_distinct(table.rows["corpus"], lambda cell: names.get(corpus_key(cell)))
     return stated if stated.notna().any() else None
 
 

@@ -9,7 +9,7 @@ from tonebench.tables.documents import Pairs, read_pairs
 from tonebench.wording import listing
 
 NO_ANSWER = "-1"
-HOW = "with --legend angry,happy,... (counting from 0) or --legend 1=angry,2=happy,..."
+LEGEND_ADVICE = "with --legend angry,happy,... (counting from 0) or --legend 1=angry,2=happy,..."
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Legend:
         if unexplained:
             raise InputError(
                 f"{source} has the class {listing(sorted(unexplained, key=str))}, which the legend "
-                f"({self}) lacks. Give every number a name, {HOW}"
+                f"({self}) lacks. Give every number a name, {LEGEND_ADVICE}"
             )
 
 
@@ -60,7 +60,7 @@ def read_legend(value: Pairs) -> Legend:
     codes = [code for code, _ in pairs]
     some_lack_a_code = any(codes) and not all(codes)
     if some_lack_a_code or not all(name for _, name in pairs):
-        raise InputError(f"The legend is not complete. Give it {HOW}")
+        raise InputError(f"The legend is not complete. Give it {LEGEND_ADVICE}")
 
     names = {}
     for number, (code, name) in enumerate(pairs):

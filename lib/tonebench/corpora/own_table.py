@@ -116,7 +116,7 @@ def _refuse_empty_cells(table: Table, needs_paths: bool) -> None:
             table.refuse(table.rows[column] == "", f"no {column}. Fill it in, or remove the row.")
 
 
-def resolve(written: str, folder: Path) -> str:
+def resolve_path(written: str, folder: Path) -> str:
     """Return the file that a cell means, also if it was written on another operating system.
 
     This runs for every row, so it uses os.path, which is much faster than pathlib.
@@ -136,12 +136,12 @@ def resolve(written: str, folder: Path) -> str:
 def _find_audio(table: Table) -> pd.Series:
     """Return each row's file: its path, or else the file under the table's folder with its id."""
     if "path" in table.rows:
-        return table.rows["path"].map(lambda cell: resolve(cell, table.folder))
+        return table.rows["path"].map(lambda cell: resolve_path(cell, table.folder))
     files = by_stem(audio_files(table.folder))
 
     def path_of(clip: str) -> str:
         stem = Path(clip).stem if clip.lower().endswith(SUFFIXES) else clip
-        paths = files.get(stem) or [Path(resolve(clip, table.folder))]
+        paths = files.get(stem) or [Path(resolve_path(clip, table.folder))]
         if len({path.parent for path in paths}) > 1:
             cause = f"this could be any of {listing(paths)}. Add a path column."
             table.refuse(table.rows["id"] == clip, cause)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from tonebench.about import CHECKOUT
-from tonebench.corpora.catalogue import CatalogueEntry, name_key
+from tonebench.corpora.catalogue import CatalogueEntry, corpus_key
 from tonebench.corpora.download import RAW, download_manifests
 from tonebench.errors import InputError
 
@@ -16,7 +16,7 @@ def find_named(name: str, below: str = "") -> Path | None:
         if not os.path.isdir(parent):  # noqa: PTH112 - never raises
             continue
         for folder in sorted(parent.iterdir()):
-            if name_key(folder.name) == name_key(name) and folder.is_dir():
+            if corpus_key(folder.name) == corpus_key(name) and folder.is_dir():
                 return folder
     return None
 

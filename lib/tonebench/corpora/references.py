@@ -187,7 +187,7 @@ def _read_rows(table: Table, source: Path | pd.DataFrame, with_images: bool) -> 
             rows[column] = [str(reply.get(key) or "").strip() for reply in replies]
 
     def resolve(cell: str) -> str:
-        return own_table.resolve(cell, table.folder) if cell else ""
+        return own_table.resolve_path(cell, table.folder) if cell else ""
 
     for column in _FILE_COLUMNS:
         rows[column] = rows[column].map(resolve)

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
-from tonebench.corpora.catalogue import catalogue, name_key
+from tonebench.corpora.catalogue import catalogue, corpus_key
 from tonebench.corpora.corpus import (
     Corpus,
     check_class_count,
@@ -111,7 +111,7 @@ def open_scheme(source: SchemeSource) -> LabelScheme:
 
 def _find_built_in(name: str) -> LabelScheme | None:
     for scheme in built_in().values():
-        if name_key(scheme.name) == name_key(fold_text(name)):
+        if corpus_key(scheme.name) == corpus_key(fold_text(name)):
             return scheme
     return None
 

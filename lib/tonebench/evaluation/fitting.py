@@ -19,7 +19,7 @@ from tonebench.evaluation.predictions import classes_of, probability_columns
 from tonebench.labels import class_key, class_names, class_number, is_known
 from tonebench.progress import Bar
 from tonebench.records import stack_predictions
-from tonebench.systems.pretrained import LEGEND
+from tonebench.systems.pretrained import LEGEND_ADVICE
 from tonebench.systems.system import Predictor, System
 from tonebench.tables import map_distinct
 from tonebench.wording import listing
@@ -222,7 +222,9 @@ def _match_class_names(
     standard = class_names(labels)
     names = {label: in_corpus.get(class_key(label), standard[label]) for label in labels}
     if labels and not any(name in classes or is_known(name) for name in names.values()):
-        advice = LEGEND if any(map(class_number, labels)) else "Use the same names on both sides."
+        advice = (
+            LEGEND_ADVICE if any(map(class_number, labels)) else "Use the same names on both sides."
+        )
         raise InputError(
             f"None of the answers of {system} ({listing(sorted(labels))}) is a class of {corpus} "
             f"({listing(classes)}). {advice}"

@@ -9,7 +9,7 @@ import pandas as pd
 from tonebench.corpora import columns
 from tonebench.corpora.annotations import describe_legend, label_sets, labels_from_flags
 from tonebench.corpora.corpus import Corpus, check_class_count, relabel
-from tonebench.corpora.legend import HOW
+from tonebench.corpora.legend import LEGEND_ADVICE
 from tonebench.errors import InputError
 from tonebench.evaluation import class_scores
 from tonebench.evaluation.vocabulary import Vocabulary
@@ -72,7 +72,9 @@ class Interpretation:
             return scores
         written = Counter(list(scores.columns))
         if any(map(words.needs_legend, written)) and said and not words.legend:
-            message = f"has numbered scores ({listing(headers, 3)}), which need a legend: {HOW}"
+            message = (
+                f"has numbered scores ({listing(headers, 3)}), which need a legend: {LEGEND_ADVICE}"
+            )
             self._note("scores_unused", "warning", message)
             return scores[[]]
         words.check(written)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from tonebench.cache import hash_file
 from tonebench.corpora import columns
-from tonebench.corpora.catalogue import name_key
+from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.joining import Join
 from tonebench.corpora.legend import Legend
@@ -74,7 +74,9 @@ def read_answers(
 def _targets(name: str, corpora: Sequence[Corpus]) -> tuple[str, Sequence[Corpus]]:
     """NAME@CORPUS ties a file to one of several corpora."""
     system, at, wanted = name.rpartition("@")
-    if chosen := [corpus for corpus in corpora if at and name_key(corpus.name) == name_key(wanted)]:
+    if chosen := [
+        corpus for corpus in corpora if at and corpus_key(corpus.name) == corpus_key(wanted)
+    ]:
         return system, chosen
     if at and len(corpora) > 1:
         known = [corpus.name for corpus in corpora]

@@ -116,5 +116,7 @@ def _rows(table: Table, plain: bool) -> pd.DataFrame:
     if rows.columns.intersection(["text"] if plain else FIELDS).empty:
         table.require(*(["text"] if plain else ["text", "audio", "video", "pred"]))
     for kind in rows.columns.intersection(["audio", "video"]):
-        rows[kind] = rows[kind].map(lambda cell: cell and own_table.resolve(cell, table.folder))
+        rows[kind] = rows[kind].map(
+            lambda cell: cell and own_table.resolve_path(cell, table.folder)
+        )
     return rows.assign(rating=table.numbers("rating")) if "rating" in cells else rows

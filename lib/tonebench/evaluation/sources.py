@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
-from tonebench.corpora.catalogue import entry_named, name_key
+from tonebench.corpora.catalogue import corpus_key, entry_named
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.locate import PERCEIVED, CorpusSource, load_corpus
 from tonebench.corpora.own_table import LoadOptions
@@ -70,12 +70,12 @@ def load_corpora(
     for name, source in sources:
         corpus = load_corpus(source, options)
         if not name:
-            is_namesake = name_key(corpus.name) in taken and not corpus.entry
+            is_namesake = corpus_key(corpus.name) in taken and not corpus.entry
             name = role if is_namesake else corpus.name
-        if name_key(name) in taken:
+        if corpus_key(name) in taken:
             raise InputError(
                 f"Two corpora are named {name!r}. Leave one out, or write NAME=CORPUS."
             )
-        taken.add(name_key(name))
+        taken.add(corpus_key(name))
         loaded.append(corpus.renamed(name))
     return loaded

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from tonebench.corpora.corpus import Corpus, votes_of
-from tonebench.corpora.legend import HOW, NO_ANSWER, ORUK, Legend
+from tonebench.corpora.legend import LEGEND_ADVICE, NO_ANSWER, ORUK, Legend
 from tonebench.errors import InputError
 from tonebench.labels import class_key, class_names, class_number, is_known
 from tonebench.tables import Table
@@ -58,7 +58,7 @@ class Vocabulary:
         if 2 * sum(n for label, n in counts.items() if self.needs_legend(label)) > counts.total():
             raise InputError(
                 f"{source} gives class numbers ({theirs}), and nothing says which class each is. "
-                f"Give the legend, {HOW}"
+                f"Give the legend, {LEGEND_ADVICE}"
             )
         if not any(self.in_corpus(a) or (is_known(a) and not self._numbered) for a in counts):
             raise InputError(

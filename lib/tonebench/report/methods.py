@@ -10,7 +10,7 @@ from tonebench.report.corpus_results import CorpusResults
 from tonebench.report.formatting import metric_in_sentence, title_with_credit
 from tonebench.wording import count
 
-RIDGE = "class-balanced ridge classifier"
+RIDGE = "class-balanced ridge classifier"  # as runs store it
 _PART_OF_THE_METHOD = ("thresholds", "labels_read", "untested_clips")
 
 

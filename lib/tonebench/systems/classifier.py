@@ -5,7 +5,7 @@ import pandas as pd
 from tonebench.errors import InputError
 from tonebench.labels import class_number
 from tonebench.models.features import Features
-from tonebench.systems.pretrained import LEGEND, LEGEND_OPTION, Output, Pretrained
+from tonebench.systems.pretrained import LEGEND_ADVICE, LEGEND_OPTION, Output, Pretrained
 from tonebench.systems.specification import EXPOSURE, Kind, Specification, switch
 from tonebench.wording import listing
 
@@ -28,7 +28,7 @@ class Classifier(Pretrained):
         if numbered := [name for name in self.classes if class_number(name)]:
             raise InputError(
                 f"{self.name} calls its classes {listing(numbered, 4)}, and nothing says which "
-                f"class each is. {LEGEND}"
+                f"class each is. {LEGEND_ADVICE}"
             )
 
     def _check_legend(self) -> None:

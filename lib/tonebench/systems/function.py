@@ -141,7 +141,7 @@ class FunctionRecogniser(Pretrained):
         returned, error = self._user.call(lambda function: function(samples))
         if error is not None:
             return Failure(describe_error(error))
-        return as_reply(returned, f"{self.name}, on {clip.id},")
+        return read_output(returned, f"{self.name}, on {clip.id},")
 
     def provenance(self) -> dict[str, object]:
         return {
@@ -153,13 +153,13 @@ class FunctionRecogniser(Pretrained):
         }
 
 
-def as_reply(returned: object, source: str) -> Output:
+def read_output(returned: object, source: str) -> Output:
     """Read what a function returned for a clip. `source` names the function in an error.
 
     It may be a label, a class number, or scores: by name, in order, or as a Hugging Face
     pipeline gives them.
 
-    >>> as_reply([{"label": "sad", "score": 1}], ""), as_reply([0.5, 0.5], "")
+    >>> read_output([{"label": "sad", "score": 1}], ""), read_output([0.5, 0.5], "")
     ({'sad': 1.0}, {'0': 0.5, '1': 0.5})
     """
     value = returned.to_dict() if isinstance(returned, pd.Series) else returned

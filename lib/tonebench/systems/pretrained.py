@@ -17,7 +17,7 @@ from tonebench.systems.specification import Option, Specification
 from tonebench.systems.system import Predictor, System
 from tonebench.wording import count, listing
 
-LEGEND = "Add +legend=angry,happy,... to the system, in the order of its numbers."
+LEGEND_ADVICE = "Add +legend=angry,happy,... to the system, in the order of its numbers."
 
 
 def _parse_legend(text: str) -> Legend:

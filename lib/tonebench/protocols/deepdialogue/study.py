@@ -10,7 +10,7 @@ from tonebench.corpora import alignment
 from tonebench.corpora import deepdialogue as native
 from tonebench.corpora.alignment import Aligned
 from tonebench.corpora.audit import Audit, audit_corpus
-from tonebench.corpora.catalogue import name_key
+from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.degradation import first_seconds
 from tonebench.corpora.own_table import LoadOptions
 from tonebench.errors import InputError
@@ -51,7 +51,7 @@ def audit(
 ) -> Study:
     """Fetch and check the audio. No copy of a validation, test or target clip is trained on."""
     others = load_others(
-        target, "target", {name_key(subset.corpus.name)}, LoadOptions(download=download)
+        target, "target", {corpus_key(subset.corpus.name)}, LoadOptions(download=download)
     )
     if not others:
         raise InputError("Name at least one target, such as ravdess.")

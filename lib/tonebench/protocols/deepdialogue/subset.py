@@ -107,11 +107,11 @@ def _native_folder(corpus: CorpusSource) -> Path | None:
 def _from_native(
     folder: Path, per_class: int, split: str | os.PathLike[str] | None, seed: int, download: bool
 ) -> Subset:
-    lists = None if split is None else native.listed(_lists_folder(folder, split, download))
-    index, here = native.indexed(folder), native.present(folder)
+    lists = None if split is None else native.read_lists(_lists_folder(folder, split, download))
+    index, here = native.read_index(folder), native.read_present(folder)
     if index is None and download:
         fetch_files(native.REPOSITORY, [native.INDEX], folder)
-        index = native.indexed(folder)
+        index = native.read_index(folder)
     pool = index if download and index is not None else here
     if lists is not None:
         clips, description, findings = lists, "the turns of the three lists", list[Finding]()

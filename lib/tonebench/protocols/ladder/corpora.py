@@ -6,7 +6,7 @@ from typing import Any
 from tonebench.corpora import alignment
 from tonebench.corpora.alignment import Aligned
 from tonebench.corpora.audit import Audit
-from tonebench.corpora.catalogue import name_key
+from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.own_table import LoadOptions
 from tonebench.keys import DOMAIN_CLASSES, SHARED_CLASSES
 from tonebench.protocols.ladder.speakers import Base
@@ -24,7 +24,7 @@ def align(
     skip_unreadable: bool = False,
 ) -> tuple[Aligned | None, Aligned | None]:
     """Audit the domain and the transfer corpora, each on the classes shared with `checked`."""
-    taken = {name_key(checked.corpus.name)}
+    taken = {corpus_key(checked.corpus.name)}
     loaded = [load_others(domain, "domain", taken, LoadOptions(download=download), most=1)]
     loaded.append(load_others(transfer, "transfer", taken, LoadOptions(download=download)))
     deployment, others = (

@@ -57,10 +57,7 @@ def degrade(
             (chosen[chosen["id"].isin(fold.test)], test[~groups_of(test).isin(trained_on)])
         )
     return Degraded(
-        {
-            c: pd.concat(c.applied(*side, seed) for side in sides if len(side[0]))
-            for c in conditions
-        },
+        {c: pd.concat(c.apply(*side, seed) for side in sides if len(side[0])) for c in conditions},
         sample,
     )
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tonebench.about import DEMO
 from tonebench.corpora import own_table, splits
-from tonebench.corpora.catalogue import name_key
+from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.columns import read_column_names
 from tonebench.corpora.legend import read_legend
 from tonebench.corpora.locate import load_corpus
@@ -68,7 +68,7 @@ def load(
         if _is_demo(source):
             loaded = replace(loaded, findings=(_SIMULATED, *loaded.findings))
         loaded = loaded.renamed(name) if name else loaded
-        if any(name_key(gold.corpus.name) == name_key(loaded.name) for gold in golds):
+        if any(corpus_key(gold.corpus.name) == corpus_key(loaded.name) for gold in golds):
             raise InputError(f"Two corpora are named {loaded.name!r}. Rename one: NAME=CORPUS.")
         golds.append(Gold(loaded, opened, apply_scheme(loaded, opened)))
     return golds

@@ -108,14 +108,14 @@ def merged_answers(
 def check_clips(corpus: Corpus, clips: pd.DataFrame, found: Collection[str]) -> Iterator[Finding]:
     """`found` holds the kinds of finding that the audit of a live system has made already."""
     name, labelled = corpus.name, clips.dropna(subset="label")
-    findings = [*checks.groups_for_intervals(name, labelled, corpus.multilabel)]
+    findings = [*checks.check_intervals(name, labelled, corpus.multilabel)]
     if not corpus.multilabel and labelled["label"].nunique() == 1:
         message = (
             f"Every clip has the label {labelled['label'].iloc[0]!r}, so guessing it is perfect."
         )
         findings.append(Finding("one_class", "warning", name, message))
     elif "speaker" in clips and not corpus.multilabel:
-        findings += checks.confound(name, labelled)
+        findings += checks.check_confound(name, labelled)
     if "speaker" not in clips:
         message = "There is no speaker column. If voices recur, the intervals are too narrow."
         findings.append(Finding("speakers_unknown", "warning", name, message))

@@ -12,7 +12,7 @@ import pandas as pd
 
 from tonebench.cache import hash_file
 from tonebench.corpora import multidialog, references
-from tonebench.corpora.catalogue import catalogue, name_key
+from tonebench.corpora.catalogue import catalogue, corpus_key
 from tonebench.corpora.places import find_named, searched_folders
 from tonebench.corpora.references import References
 from tonebench.errors import InputError
@@ -37,7 +37,7 @@ def read_references(
     seed: int = 0,
 ) -> References:
     """MultiDialog by name or folder, or a table. `dialogues` keeps a sample of that many."""
-    if isinstance(source, str) and name_key(source) == multidialog.NAME:
+    if isinstance(source, str) and corpus_key(source) == multidialog.NAME:
         source = find_named(source) or Path(source)
         if not source.is_dir():
             where = catalogue()[multidialog.NAME].source

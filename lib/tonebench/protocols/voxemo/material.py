@@ -119,7 +119,7 @@ def _material(
     if not systems:
         findings += [*corpus.findings, *checks.synthetic(corpus.name, sample)]
         return Material(
-            corpus, sample, None, [*findings, *checks.groups_for_intervals(corpus.name, sample)]
+            corpus, sample, None, [*findings, *checks.check_intervals(corpus.name, sample)]
         )
     if any(system.learns for system in systems):
         checked = audit_corpus(corpus, split, seed, skip)
@@ -130,5 +130,5 @@ def _material(
     checked.require_usable()
     clips = checked.clips[checked.clips["id"].isin(sample["id"])]
     findings += [f for f in checked.findings if f.kind != "no_interval"]
-    findings += checks.groups_for_intervals(corpus.name, clips)
+    findings += checks.check_intervals(corpus.name, clips)
     return Material(corpus, clips, replace(checked, corpus=corpus), findings)

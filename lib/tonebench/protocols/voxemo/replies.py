@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora import columns
-from tonebench.corpora.catalogue import name_key
+from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.joining import join
 from tonebench.errors import InputError
@@ -96,14 +96,14 @@ def _described(table: Table, name: str, prompts: Sequence[str]) -> pd.DataFrame:
 def _clips(table: Table, corpora: Sequence[Corpus]) -> pd.DataFrame:
     """Each row's corpus and clip, where it has one."""
     found = pd.DataFrame(index=table.rows.index, columns=["corpus", "id"], dtype="str")
-    named = map_distinct(table.rows["corpus"], name_key) if "corpus" in table.rows else None
+    named = map_distinct(table.rows["corpus"], corpus_key) if "corpus" in table.rows else None
     if named is not None and len(corpora) == 1 and named.nunique() == 1:
         named = None
     for corpus in corpora:
         own = (
             table
             if named is None
-            else table.part(named.isin(map(name_key, [corpus.name, corpus.title])))
+            else table.part(named.isin(map(corpus_key, [corpus.name, corpus.title])))
         )
         clips = join(own, corpus).clips if len(own.rows) else np.zeros(0, int)
         matched = own.rows.index[clips >= 0]
