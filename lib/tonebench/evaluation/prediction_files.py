@@ -71,6 +71,17 @@ def read_answers(
     return found
 
 
+def check_system_column(table: Table) -> None:
+    """Refuse a `system` column with an empty cell or too many systems. A table may have none."""
+    if "system" not in table.rows:
+        return
+    names = table.rows["system"]
+    table.refuse(names == "", "no system. Fill it in, or remove the row.")
+    systems = names.nunique()
+    if systems > MAX_SYSTEMS:
+        raise InputError(f"{table.source} has {systems:,} systems; the limit is {MAX_SYSTEMS}.")
+
+
 def _targets(name: str, corpora: Sequence[Corpus]) -> tuple[str, Sequence[Corpus]]:
     """NAME@CORPUS ties a file to one of several corpora."""
     system, at, wanted = name.rpartition("@")
@@ -127,9 +138,8 @@ class _File:
             yield self._name or self._stem, table
             return
         names = table.rows["system"]
-        table.refuse(names == "", "no system. Fill it in, or remove the row.")
-        if (systems := names.nunique()) > MAX_SYSTEMS:
-            raise InputError(f"{table.source} has {systems:,} systems; the limit is {MAX_SYSTEMS}.")
+        check_system_column(table)
+        systems = names.nunique()
         for name in names.unique():
             system = without_paths(name) if systems > 1 or not self._name else ""
             rows = table if systems == 1 else table.part(names == name)
