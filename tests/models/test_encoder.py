@@ -9,8 +9,8 @@ from safetensors.torch import load_file, save_file
 
 from tests.support import WHISPER, save_tiny_model, tone
 from tonebench import InputError
-from tonebench.models.encoder import Encoder
-from tonebench.models.pooling import Moments, clip_vector
+from tonebench.models.encoder import Encoder, combine_moments
+from tonebench.models.networks import Moments
 
 LAYER_NORM = {"feat_extract_norm": "layer", "do_stable_layer_norm": True}
 RANDOM_WEIGHTS = {
@@ -36,8 +36,8 @@ def encoder(model):
     return Encoder(model)
 
 
-def assert_same(found, expected):
-    np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
+def assert_same(actual, expected):
+    np.testing.assert_allclose(actual, expected, atol=1e-4 * np.abs(expected).max())
 
 
 @torch.inference_mode()
@@ -101,7 +101,8 @@ def test_the_last_second_of_a_long_clip_is_heard(tmp_path, family):
 def test_windows_pool_as_one_sequence_would():
     frames = np.random.default_rng(0).normal(size=(30, 2, 3)) + np.arange(30)[:, None, None]
     parts = [Moments(len(p), p.mean(axis=0), p.var(axis=0)) for p in (frames[:7], frames[7:])]
-    assert_same(clip_vector(parts), np.stack([frames.mean(axis=0), frames.std(axis=0)], 1).ravel())
+    expected = np.stack([frames.mean(axis=0), frames.std(axis=0)], axis=1).ravel()
+    assert_same(combine_moments(parts), expected)
 
 
 def test_weights_precision_and_padding_are_all_in_the_cache_key(tmp_path, monkeypatch):

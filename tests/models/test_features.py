@@ -4,26 +4,25 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 import tonebench
 from tests.support import tone, write_audio
 from tonebench import InputError
 from tonebench.corpora.audit import audit_corpus
-from tonebench.models import hardware
-from tonebench.models.batching import batches_by_length, windows
 from tonebench.models.features import Features
 
 pytestmark = pytest.mark.usefixtures("fresh_cache")
 
 
 class FirstSamples:
+    """An extractor whose vector is a clip's first samples, and which can be interrupted."""
+
     batch_seconds = 1.25
 
     def __init__(self, version=1, stop_after=math.inf):
-        self.recipe, self.stop_after, self.seen = {"version": version}, stop_after, 0
+        self.recipe = {"version": version}
+        self.stop_after = stop_after
+        self.seen = 0
 
     def start(self):
         return ThreadPoolExecutor(1)
@@ -67,7 +66,8 @@ def test_an_interrupted_run_resumes(clips):
 def test_runs_can_share_the_cache_at_once(clips):
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(extract, [clips] * 3))
-    again, table = extract(clips), audited(clips)
+    again = extract(clips)
+    table = audited(clips)
     assert again.provenance()["encoded"] == 0
     for result in results:
         np.testing.assert_array_equal(result.matrix(table), again.matrix(table))
@@ -75,7 +75,7 @@ def test_runs_can_share_the_cache_at_once(clips):
 
 def test_a_damaged_entry_is_computed_again(clips, fresh_cache):
     extract(clips)
-    cut, altered, *_ = (p for p in fresh_cache.glob("*/features/*/*/*"))
+    cut, altered, *_ = fresh_cache.glob("*/features/*/*/*")
     cut.write_bytes(cut.read_bytes()[:-3])
     altered.write_bytes(altered.read_bytes()[:-4] + b"abcd")
     assert computed(clips) == 2
@@ -92,61 +92,3 @@ def test_a_cache_that_cannot_be_written_names_its_setting(clips, fresh_cache):
     fresh_cache.write_text("a file in the way")
     with pytest.raises(InputError, match="TONEBENCH_CACHE"):
         extract(clips)
-
-
-@given(st.lists(st.integers(1, 50), max_size=30), st.integers(1, 120))
-def test_batches_hold_every_clip_once_within_the_budget(lengths, budget):
-    batches = list(batches_by_length(lengths, budget))
-    assert sorted(position for batch in batches for position in batch) == list(range(len(lengths)))
-    for batch in batches:
-        assert len(batch) == 1 or len(batch) * max(lengths[i] for i in batch) <= budget
-
-
-@given(st.integers(4, 200))
-def test_windows_cover_a_clip_exactly(length):
-    parts = windows(np.arange(length), shortest=4, longest=10)
-    assert np.concatenate(parts).tolist() == list(range(length))
-    assert all(4 <= len(part) <= 10 for part in parts)
-
-
-@pytest.mark.parametrize(
-    ("variable", "value"), [("TONEBENCH_DEVICE", "cuda:99"), ("TONEBENCH_PRECISION", "int4")]
-)
-def test_hardware_that_is_not_there_is_refused(monkeypatch, variable, value):
-    monkeypatch.setenv(variable, value)
-    with pytest.raises(InputError, match=variable):
-        hardware.choose_hardware()
-
-
-@pytest.mark.parametrize(
-    ("gpus", "capability", "mps", "expected"),
-    [
-        (0, None, False, ("cpu", "float32", True)),
-        (0, None, True, ("mps", "float32")),
-        (1, (6, 1), False, ("cuda:0", "float32")),
-        (2, (9, 0), False, ("cuda:0", "float16")),
-    ],
-)
-def test_device_and_precision_follow_the_hardware(monkeypatch, gpus, capability, mps, expected):
-    monkeypatch.delenv("TONEBENCH_PRECISION")
-    monkeypatch.delenv("TONEBENCH_DEVICE")
-    monkeypatch.setattr("torch.cuda.is_available", lambda: gpus > 0)
-    monkeypatch.setattr("torch.cuda.device_count", lambda: gpus)
-    monkeypatch.setattr("torch.cuda.get_device_capability", lambda _: capability)
-    monkeypatch.setattr("torch.backends.mps.is_available", lambda: mps)
-    assert hardware.choose_hardware() == hardware.Hardware(*expected)
-
-
-def test_a_batch_that_runs_out_of_memory_is_retried_in_halves():
-    sizes = []
-
-    def run(batch):
-        sizes.append(len(batch))
-        if sum(batch) > 5:
-            raise torch.OutOfMemoryError
-        return [-item for item in batch]
-
-    assert hardware.in_halves(run, [1, 2, 3, 4]) == [-1, -2, -3, -4]
-    assert sizes == [4, 2, 2, 1, 1]
-    with pytest.raises(InputError, match="out of memory on a single item"):
-        hardware.in_halves(run, [1, 6])

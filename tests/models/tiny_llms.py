@@ -12,11 +12,18 @@ _TEXT = {
     "intermediate_size": 32,
     "num_hidden_layers": 2,
     "initializer_range": 0.2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "vocab_size": 356,
 }
-_TEXT |= {"num_attention_heads": 2, "num_key_value_heads": 1, "vocab_size": 356}
-_EARS = {"d_model": 16, "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 16}
-_OTHER_EARS = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-_MARKS = {
+_WHISPER_AUDIO = {
+    "d_model": 16,
+    "encoder_layers": 1,
+    "encoder_attention_heads": 2,
+    "encoder_ffn_dim": 16,
+}
+_GENERIC_AUDIO = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+_SPECIAL_TOKENS = {
     "audio_token": "<|AUDIO|>",
     "audio_bos_token": "<|audio_bos|>",
     "audio_eos_token": "<|audio_eos|>",
@@ -41,16 +48,18 @@ def _tokenizer():
     inner = Tokenizer(models.BPE(letters, []))
     inner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     inner.decoder = decoders.ByteLevel()
-    inner.add_special_tokens(["<|pad|>", "<|im_start|>", "<|im_end|>", "<sound>", *_MARKS.values()])
+    inner.add_special_tokens(
+        ["<|pad|>", "<|im_start|>", "<|im_end|>", "<sound>", *_SPECIAL_TOKENS.values()]
+    )
     return transformers.PreTrainedTokenizerFast(
         tokenizer_object=inner,
         eos_token="<|im_end|>",
         pad_token="<|pad|>",
-        extra_special_tokens=_MARKS,
+        extra_special_tokens=_SPECIAL_TOKENS,
     )
 
 
-def _front_end(seconds=2):
+def _feature_extractor(seconds=2):
     return transformers.WhisperFeatureExtractor(feature_size=128, chunk_length=seconds)
 
 
@@ -61,9 +70,9 @@ def _text(folder, tokenizer):
 
 
 def _qwen2_audio(folder, tokenizer):
-    transformers.Qwen2AudioProcessor(_front_end(), tokenizer).save_pretrained(folder)
+    transformers.Qwen2AudioProcessor(_feature_extractor(), tokenizer).save_pretrained(folder)
     config = transformers.Qwen2AudioConfig(
-        audio_config=_EARS | {"max_source_positions": 100},
+        audio_config=_WHISPER_AUDIO | {"max_source_positions": 100},
         text_config=dict(_TEXT),
         audio_token_index=tokenizer.convert_tokens_to_ids("<|AUDIO|>"),
     )
@@ -71,10 +80,12 @@ def _qwen2_audio(folder, tokenizer):
 
 
 def _audioflamingo3(folder, tokenizer):
-    processor = transformers.AudioFlamingo3Processor(_front_end(), tokenizer, _template("<sound>"))
+    processor = transformers.AudioFlamingo3Processor(
+        _feature_extractor(), tokenizer, _template("<sound>")
+    )
     processor.save_pretrained(folder)
     config = transformers.AudioFlamingo3Config(
-        audio_config=_OTHER_EARS | {"intermediate_size": 16, "max_source_positions": 100},
+        audio_config=_GENERIC_AUDIO | {"intermediate_size": 16, "max_source_positions": 100},
         text_config=dict(_TEXT),
         audio_token_id=tokenizer.convert_tokens_to_ids("<sound>"),
     )
@@ -86,15 +97,15 @@ def _qwen2_5_omni(folder, tokenizer):
     transformers.Qwen2_5OmniProcessor(
         transformers.Qwen2VLImageProcessor(),
         transformers.Qwen2VLVideoProcessor(),
-        _front_end(),
+        _feature_extractor(),
         tokenizer,
         _template("<|audio_bos|><|AUDIO|><|audio_eos|>"),
     ).save_pretrained(folder)
-    ids = {name: tokenizer.convert_tokens_to_ids(mark) for name, mark in _MARKS.items()}
+    ids = {name: tokenizer.convert_tokens_to_ids(mark) for name, mark in _SPECIAL_TOKENS.items()}
     rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 3, 3]}
     thinker = {f"{kind}_token_index": ids[f"{kind}_token"] for kind in ("audio", "image", "video")}
     thinker |= {
-        "audio_config": _EARS | {"output_dim": 32},
+        "audio_config": _WHISPER_AUDIO | {"output_dim": 32},
         "vision_config": {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2},
         "text_config": _TEXT | {"rope_parameters": rope},
         "audio_start_token_id": ids["audio_bos_token"],
@@ -126,9 +137,9 @@ def _voxtral(folder, _):
         | {"audio_encoding_config": spectrum},
     }
     (folder / "tekken.json").write_text(json.dumps(tekken))
-    _front_end(30).save_pretrained(folder)
+    _feature_extractor(30).save_pretrained(folder)
     config = transformers.VoxtralConfig(
-        audio_config=_OTHER_EARS | {"intermediate_size": 64},
+        audio_config=_GENERIC_AUDIO | {"intermediate_size": 64},
         text_config=_TEXT | {"head_dim": 16},
         audio_token_id=24,
     )
@@ -137,9 +148,19 @@ def _voxtral(folder, _):
     return model
 
 
+_BUILDERS = {
+    "text": _text,
+    "qwen2_audio": _qwen2_audio,
+    "audioflamingo3": _audioflamingo3,
+    "qwen2_5_omni": _qwen2_5_omni,
+    "voxtral": _voxtral,
+}
+
+
 def save_tiny_llm(folder, family):
+    """Save a model of this family with its processor, and return the folder's name."""
     torch.manual_seed(0)
-    model = globals()[f"_{family}"](folder, _tokenizer())
+    model = _BUILDERS[family](folder, _tokenizer())
     with torch.no_grad():  # otherwise the audio would hardly reach the answer
         for name, weights in model.named_parameters():
             if weights.dim() > 1 and ("audio_tower" in name or "projector" in name):

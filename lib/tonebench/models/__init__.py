@@ -1,1 +1,1 @@
-"""Pretrained networks."""
+"""Pretrained networks and endpoints, and the devices, batches and Dask workers that run them."""

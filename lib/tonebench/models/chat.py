@@ -1,10 +1,11 @@
 """The one interface to language models, local or remote. No reply is paid for twice."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,73 +18,86 @@ FORMAT = 1  # of a cached reply
 
 @dataclass(frozen=True)
 class Request:
-    """With `choices`, nothing is generated: each is scored as the whole answer."""
+    """One prompt for a model, perhaps with a sound or an image.
+
+    With `choices`, nothing is generated: each choice is scored as the whole answer.
+    """
 
     text: str
     max_tokens: int = 0
     audio_hash: str | None = None
-    audio: Callable[[], np.ndarray] | None = field(default=None, compare=False)
+    audio: Callable[[], np.ndarray] | None = field(default=None, compare=False)  # reads the sound
     choices: tuple[str, ...] = ()
     image: str = ""  # a path
-    repeat: int = 0  # to ask the same thing afresh
+    repeat: int = 0  # another number asks the same thing afresh
 
     @cached_property
     def key(self) -> str:
-        more = [hash_file(Path(self.image))] if self.image else []
-        return hash_of(
-            [
-                self.text,
-                self.max_tokens,
-                self.audio_hash,
-                self.choices,
-                *more,
-                *[self.repeat] * bool(self.repeat),
-            ]
-        )
+        """The key of its reply in the cache. Changing it would lose replies that were paid for."""
+        parts: list[object] = [self.text, self.max_tokens, self.audio_hash, self.choices]
+        if self.image:
+            parts.append(hash_file(Path(self.image)))
+        if self.repeat:
+            parts.append(self.repeat)
+        return hash_of(parts)
 
 
 class Reply(NamedTuple):
+    """A model's answer to a request. The cache stores it under these field names."""
+
     text: str = ""
     cut_off: bool = False  # by the limit on tokens
-    log_likelihoods: Sequence[float] = ()
+    log_likelihoods: Sequence[float] = ()  # of the request's choices
     failure: str = ""  # why there is no reply
 
 
-Keep = Callable[[Request, Reply], None]
+StoreReply = Callable[[Request, Reply], None]
 
 
 class Chat:
-    longest_seconds = float("inf")  # of audio that it hears
+    """A language model behind the cache of replies. A subclass implements `answer`."""
 
-    def __init__(self, recipe: Mapping[str, Any]) -> None:
-        """The recipe holds everything but the request that can change a reply."""
-        self.recipe, self._cache = dict(recipe), Cache("chat", recipe)
-        self._known: dict[str, Reply] = {}  # with this run's failures, which the next one retries
-        self._asked, self.has_answered = 0, False  # in this run, or in an earlier one
+    longest_seconds = math.inf  # of a clip; the model ignores the rest
+
+    def __init__(self, recipe: Mapping[str, object]) -> None:
+        """`recipe` holds everything but the request that can change a reply."""
+        self.recipe = dict(recipe)
+        self.has_answered = False  # in this run, or in an earlier one
+        self._cache = Cache("chat", recipe)
+        self._replies: dict[str, Reply] = {}  # with this run's failures, which the next run retries
+        self._requests_made = 0
 
     def ask(self, requests: Sequence[Request], title: str) -> list[Reply]:
-        new = {request.key: request for request in requests if request.key not in self._known}
+        """Return a reply to each request, and ask the model only for those that are not cached."""
+        new = {request.key: request for request in requests if request.key not in self._replies}
         for key in new:
-            if (stored := self._cache.get_json(key)) is not None and stored.pop("format") == FORMAT:
-                self._known[key], self.has_answered = Reply(**stored), True
-        if todo := [request for key, request in new.items() if key not in self._known]:
-            cached = len(new) - len(todo)
-            say(f"{title}: {count(len(todo), 'request')} to make, and {cached:,} in the cache")
-            self._asked += len(todo)
-            with Bar(total=len(todo), desc=title, delay=1) as bar:
-                for done in self.answer(todo, self._keep):
-                    bar.update(done)
-        return [self._known[request.key] for request in requests]
+            self._read_cached(key)
+        pending = [request for key, request in new.items() if key not in self._replies]
+        if pending:
+            cached = len(new) - len(pending)
+            say(f"{title}: {count(len(pending), 'request')} to make, and {cached:,} in the cache")
+            self._requests_made += len(pending)
+            with Bar(total=len(pending), desc=title, delay=1) as bar:
+                for finished in self.answer(pending, self._store):
+                    bar.update(finished)
+        return [self._replies[request.key] for request in requests]
 
-    def _keep(self, request: Request, reply: Reply) -> None:
+    def _read_cached(self, key: str) -> None:
+        stored = self._cache.get_json(key)
+        if stored is not None and stored.pop("format") == FORMAT:
+            self._replies[key] = Reply(**stored)
+            self.has_answered = True
+
+    def _store(self, request: Request, reply: Reply) -> None:
         if not reply.failure:
             self._cache.put_json(request.key, {"format": FORMAT} | reply._asdict())
             self.has_answered = True
-        self._known[request.key] = reply
+        self._replies[request.key] = reply
 
-    def answer(self, requests: list[Request], keep: Keep) -> Iterator[int]:
-        """Hand each reply to `keep` as it arrives, and yield how many more are done."""
+    def answer(self, requests: list[Request], store: StoreReply) -> Iterator[int]:
+        """Hand each reply to `store` as it arrives, and yield how many more are finished."""
         raise NotImplementedError
 
-    def provenance(self) -> dict[str, Any]:
-        return self.recipe | {"requests": self._asked}
+    def provenance(self) -> dict[str, object]:
+        """Return the recipe, and how many requests this run has made."""
+        return self.recipe | {"requests": self._requests_made}

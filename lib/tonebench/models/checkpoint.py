@@ -1,14 +1,16 @@
-"""A model's files, from the Hugging Face hub or a folder, pinned to one revision."""
+"""Finding and loading weights: a model on the Hugging Face hub or in a folder, or a bare file."""
+
+from __future__ import annotations
 
 import json
 import logging
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tonebench.cache import hash_file, hash_of
 from tonebench.corpora.files import is_clutter
@@ -16,17 +18,43 @@ from tonebench.errors import InputError
 from tonebench.progress import Bar
 from tonebench.wording import first_line
 
-_WEIGHTS = (  # in the order in which transformers prefers them
+if TYPE_CHECKING:
+    import torch
+    from transformers import (
+        BaseImageProcessor,
+        PreTrainedModel,
+        PreTrainedTokenizerBase,
+        ProcessorMixin,
+        SequenceFeatureExtractor,
+    )
+
+    # Whatever transformers can load with `from_pretrained`.
+    _Pretrained: TypeAlias = (
+        PreTrainedModel
+        | SequenceFeatureExtractor
+        | BaseImageProcessor
+        | ProcessorMixin
+        | PreTrainedTokenizerBase
+    )
+
+MAX_WEIGHTS_FILE_BYTES = 2 * 10**9
+
+_WEIGHTS_FILES = (  # in the order in which transformers prefers them
     "model.safetensors",
     "model.safetensors.index.json",
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
-_PREPROCESSORS = ("preprocessor_config.json", "processor_config.json")
+_PREPROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+_MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".py", ".jinja")
+
+Config = dict[str, Any]  # one of a model's JSON files, as parsed
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A Hugging Face model's files, pinned to one revision."""
+
     name: str  # as the user typed it
     folder: Path
     revision: str  # the hub's commit, or a hash of a folder's files
@@ -34,87 +62,100 @@ class Checkpoint:
 
     @property
     def title(self) -> str:
-        """Without a folder's parents, so that it can be published."""
+        """The name without a folder's parents, so that it can be published."""
         return self.name if self.on_hub else self.folder.resolve().name
 
-    def config(self) -> dict[str, Any]:
+    def config(self) -> Config:
+        """Read the model's config.json."""
         return _read_json(self.folder / "config.json")
 
-    def preprocessor(self) -> dict[str, Any]:
-        """How the model expects its audio, or nothing if the checkpoint does not say."""
-        for name in _PREPROCESSORS:
-            if (path := self.folder / name).is_file() or (self.on_hub and self._fetch(name)):
+    def preprocessor(self) -> Config:
+        """Read how the model expects its input. It is empty if the checkpoint does not say."""
+        for name in _PREPROCESSOR_FILES:
+            path = self.folder / name
+            if path.is_file() or (self.on_hub and self._fetch(name)):
                 settings = _read_json(path)
                 return settings.get("feature_extractor", settings)
         return {}
 
     def settings_files(self) -> dict[str, bytes]:
-        """What a folder needs beside the weights to be this model."""
-        settings = {"config.json": self.config(), _PREPROCESSORS[0]: self.preprocessor()}
-        return {
-            name: json.dumps(values | {"_name_or_path": ""}, indent=1).encode()  # it may be a path
-            for name, values in settings.items()
-            if values
-        }
+        """Return, by name, the files that a folder needs beside the weights to be this model."""
+        settings = {"config.json": self.config(), "preprocessor_config.json": self.preprocessor()}
+        files = {}
+        for name, values in settings.items():
+            if values:
+                without_path = values | {"_name_or_path": ""}
+                files[name] = json.dumps(without_path, indent=1).encode()
+        return files
 
     def files(self) -> list[Path]:
-        """Those that make up a model in a folder."""
+        """List the files that make up a model in a folder."""
         return _model_files(self.folder)
 
-    def load(self, model_class: Any, needed: tuple[str, ...], **overrides: Any) -> Any:
-        """The network in float32. Every weight whose name starts as in `needed` must be there."""
-        model, report = self.load_with_report(model_class, **overrides)
-        if absent := sorted(key for key in report["missing_keys"] if key.startswith(needed)):
+    def load(
+        self, model_class: type[PreTrainedModel], needed: tuple[str, ...], **overrides: object
+    ) -> PreTrainedModel:
+        """Load the network in float32. It must have every weight with a prefix in `needed`."""
+        model, report = self.load_with_report(model_class, remote_code=False, **overrides)
+        if missing := sorted(key for key in report["missing_keys"] if key.startswith(needed)):
             raise InputError(
-                f"The model {self.name} lacks {len(absent)} of its weights, such as "
-                f"{absent[0]}. They would be random, so it cannot be scored."
+                f"The model {self.name} lacks {len(missing)} of its weights, such as "
+                f"{missing[0]}. They would be random, so it cannot be scored."
             )
         return model
 
     def load_with_report(
-        self, model_class: Any, remote_code: bool = False, **overrides: Any
-    ) -> tuple[Any, dict[str, Any]]:
-        """The network, by default in float32, and which weights were missing or left over."""
+        self, model_class: type[PreTrainedModel], remote_code: bool = False, **overrides: object
+    ) -> tuple[PreTrainedModel, Mapping[str, Collection[str]]]:
+        """Load the network, by default in float32, with its missing and its unexpected keys."""
         import torch
 
         self._require_weights()
         if self.on_hub and model_class.__name__.endswith(("Generation", "CausalLM")):
             self._fetch("generation_config.json")
-        options: dict[str, Any] = {"dtype": torch.float32, "output_loading_info": True} | overrides
-        model, report = self._from_pretrained(model_class, remote_code, **options)
+        options = {"dtype": torch.float32, "output_loading_info": True, **overrides}
+        model, report = self._from_pretrained(model_class, options, remote_code)
         return model.eval(), report
 
-    def load_front_end(self, remote_code: bool) -> Any:
+    def load_feature_extractor(self, remote_code: bool = False) -> SequenceFeatureExtractor:
+        """Load what turns samples into an audio model's input."""
         from transformers import AutoFeatureExtractor
 
-        return self._from_pretrained(AutoFeatureExtractor, remote_code)
+        return self._from_pretrained(AutoFeatureExtractor, {}, remote_code)
 
-    def load_image_processor(self) -> Any:
+    def load_image_processor(self) -> BaseImageProcessor:
+        """Load what turns pictures into an image model's input."""
         from transformers import AutoImageProcessor
 
-        return self._from_pretrained(AutoImageProcessor, False)
+        return self._from_pretrained(AutoImageProcessor, {})
 
-    def load_processor(self, with_audio: bool) -> Any:
-        """A tokenizer, or the processor that holds one. transformers knows which files it needs."""
+    def load_processor(self, with_audio: bool) -> ProcessorMixin | PreTrainedTokenizerBase:
+        """Load a tokenizer or, `with_audio`, the processor that holds one."""
         from transformers import AutoProcessor, AutoTokenizer
 
-        return self._from_pretrained(
-            AutoProcessor if with_audio else AutoTokenizer, False, fetches=True
-        )
+        auto_class = AutoProcessor if with_audio else AutoTokenizer
+        # Only transformers knows which files a tokenizer needs.
+        return self._from_pretrained(auto_class, {}, may_download=True)
 
     def _from_pretrained(
-        self, kind: Any, remote_code: bool, fetches: bool = False, **options: Any
-    ) -> Any:
+        self,
+        loader: type[_Pretrained],
+        options: Mapping[str, object],
+        remote_code: bool = False,
+        may_download: bool = False,
+    ) -> _Pretrained:
+        """Call transformers' `from_pretrained` quietly, and report any failure as bad input."""
         from transformers.utils import logging as transformers_logging
 
         source: Path | str = self.folder
-        if (remote_code or fetches) and self.on_hub:  # transformers fetches, at the same revision
-            source, options = self.name, options | {"revision": self.revision}
+        if self.on_hub and (remote_code or may_download):
+            source = self.name
+            options = {**options, "revision": self.revision}
         had_bars = transformers_logging.is_progress_bar_enabled()
         transformers_logging.disable_progress_bar()
         try:
             with quiet():
-                return kind.from_pretrained(source, trust_remote_code=remote_code, **options)
+                return loader.from_pretrained(source, trust_remote_code=remote_code, **options)
         except Exception as error:  # each weights format fails in a way of its own
             raise InputError(f"Cannot load the model {self.name}: {first_line(error)}.") from error
         finally:
@@ -122,20 +163,28 @@ class Checkpoint:
                 transformers_logging.enable_progress_bar()
 
     def _require_weights(self) -> None:
-        found = next((name for name in _WEIGHTS if (self.folder / name).is_file()), None)
-        if found is None and self.on_hub:
-            found = next(filter(self._fetch, _WEIGHTS), None)
-        if found is None:
-            cause = (
-                "has no weights, or the hub cannot be reached" if self.on_hub else "has no weights"
-            )
-            raise InputError(f"The model {self.name} {cause}: looked for {', '.join(_WEIGHTS)}.")
-        if self.on_hub and found.endswith(".json"):
-            for shard in sorted(set(_read_json(self.folder / found)["weight_map"].values())):
+        """Make sure that the weights are in the folder, with every shard of a model on the hub."""
+        name = self._find_weights()
+        if self.on_hub and name.endswith(".json"):
+            index = _read_json(self.folder / name)
+            for shard in sorted(set(index["weight_map"].values())):
                 if not self._fetch(shard):
                     raise InputError(f"Cannot download {shard} of the model {self.name}.")
 
+    def _find_weights(self) -> str:
+        """Name the weights file or its index, which is downloaded only if none is here."""
+        for name in _WEIGHTS_FILES:
+            if (self.folder / name).is_file():
+                return name
+        if self.on_hub:
+            for name in _WEIGHTS_FILES:
+                if self._fetch(name):
+                    return name
+        cause = "has no weights, or the hub cannot be reached" if self.on_hub else "has no weights"
+        raise InputError(f"The model {self.name} {cause}: looked for {', '.join(_WEIGHTS_FILES)}.")
+
     def _fetch(self, file: str) -> bool:
+        """Download one of the model's files, and return whether that worked."""
         try:
             _download(self.name, file, self.revision)
         except InputError:
@@ -144,23 +193,36 @@ class Checkpoint:
 
 
 def open_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
-    """Find a model. From the hub this fetches only its configuration."""
+    """Find a model by its folder or hub id. From the hub this fetches only its configuration."""
     folder = Path(os.path.expanduser(name))  # noqa: PTH111 - never raises
     if folder.is_dir():
         if not (folder / "config.json").is_file():
             raise InputError(f"The model folder {name} has no config.json.")
-        content = hash_of({path.name: hash_file(path) for path in _model_files(folder)})
-        return Checkpoint(name, folder, f"sha256:{content}", on_hub=False)
+        digest = hash_of({path.name: hash_file(path) for path in _model_files(folder)})
+        return Checkpoint(name, folder, f"sha256:{digest}", on_hub=False)
     if name.startswith((".", "/", "~")) or name.count("/") > 1 or "\\" in name:
         raise InputError(f"There is no model folder {name}.")
     snapshot = _download(name, "config.json", revision).parent
     return Checkpoint(name, snapshot, snapshot.name, on_hub=True)
 
 
+def count_layers(config: Config) -> int:
+    """Return how many transformer layers an encoder has, or 0 if its configuration does not say."""
+    return config.get("encoder_layers") or config.get("num_hidden_layers", 0)
+
+
 def _model_files(folder: Path) -> list[Path]:
-    kinds = (".json", ".safetensors", ".bin", ".py", ".jinja")
-    paths = (path for path in sorted(folder.iterdir()) if not is_clutter(path.name))
-    return [path for path in paths if path.suffix in kinds and path.name != "training_args.bin"]
+    paths = [path for path in sorted(folder.iterdir()) if path.suffix in _MODEL_SUFFIXES]
+    return [
+        path for path in paths if not is_clutter(path.name) and path.name != "training_args.bin"
+    ]
+
+
+def _read_json(path: Path) -> Config:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is not a JSON object: {first_line(error)}.") from error
 
 
 def _download(repository: str, file: str, revision: str | None) -> Path:
@@ -168,30 +230,33 @@ def _download(repository: str, file: str, revision: str | None) -> Path:
         from huggingface_hub import hf_hub_download
 
         try:
-            return Path(
-                hf_hub_download(repository, file, revision=revision, tqdm_class=_DownloadBar)
-            )
+            path = hf_hub_download(repository, file, revision=revision, tqdm_class=_DownloadBar)
         except Exception as error:  # the client's errors follow whichever HTTP library it uses
-            raise InputError(f"Cannot get the model {repository}: {_cause(error)}") from error
+            cause = _explain_download_error(error)
+            raise InputError(f"Cannot get the model {repository}: {cause}") from error
+    return Path(path)
 
 
 class _DownloadBar(Bar):
-    """Shows only for a download that takes a while."""
+    """A progress bar that shows only for a download that takes a while."""
 
-    def __init__(self, *args: Any, **options: Any) -> None:
+    def __init__(self, *args: object, **options: object) -> None:
         options.pop("name", None)  # some versions of the hub client pass one; tqdm takes none
         super().__init__(*args, delay=1, **options)
 
 
-def _cause(error: BaseException) -> str:
-    for link in (error, error.__cause__):
-        status = getattr(getattr(link, "response", None), "status_code", None)
+def _explain_download_error(error: Exception) -> str:
+    from huggingface_hub.errors import HFValidationError
+
+    for exception in (error, error.__cause__):
+        response = getattr(exception, "response", None)
+        status = getattr(response, "status_code", None)
         if status in (401, 403, 404):
             return (
                 f"it is not a folder, and the Hugging Face hub has no such public model (HTTP "
                 f"{status}). Check the spelling, or set HF_TOKEN if it is private."
             )
-    if type(error).__name__ == "HFValidationError":
+    if isinstance(error, HFValidationError):
         return "it is neither a folder nor a hub id such as openai/whisper-tiny."
     return (
         f"it is not on this machine, and the Hugging Face hub cannot be reached "
@@ -199,11 +264,32 @@ def _cause(error: BaseException) -> str:
     )
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def find_weights_file(name: str | os.PathLike[str]) -> Path:
+    """Return the path of a bare file of weights, which must exist and not be too large."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 - never raises
+    if not os.path.isfile(path):  # noqa: PTH113 - never raises
+        raise InputError(f"There is no weights file {path.name}.")
+    if path.stat().st_size > MAX_WEIGHTS_FILE_BYTES:
+        gigabytes = MAX_WEIGHTS_FILE_BYTES // 10**9
+        raise InputError(f"{path.name} is over {gigabytes} GB, the limit for these weights.")
+    return path
+
+
+def read_weights_file(path: Path) -> dict[str, torch.Tensor]:
+    """Read a PyTorch state dict, without running any code that the file holds."""
+    import torch
+
     try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"{path} is not a JSON object: {first_line(error)}.") from error
+        with quiet():
+            state = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # each way of not being weights fails differently
+        raise InputError(
+            f"{path.name} is not a file of plain PyTorch weights ({type(error).__name__}). "
+            "One that holds code is never run."
+        ) from error
+    if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):
+        raise InputError(f"{path.name} is not a mapping from names to weights.")
+    return state
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import islice
 
 import numpy as np
 import torch
@@ -12,20 +13,33 @@ import torch
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.media.speech import trim_silence
-from tonebench.models.batching import batches_by_length, windows
+from tonebench.models.batching import batches_by_length, split_into_windows
 from tonebench.models.checkpoint import open_checkpoint
-from tonebench.models.graph import INT8, can_hold
-from tonebench.models.hardware import Hardware, choose_hardware, in_halves
-from tonebench.models.pooling import Moments, clip_vector
-from tonebench.models.wav2vec import Wav2VecNetwork
-from tonebench.models.whisper import WhisperNetwork
+from tonebench.models.graph import INT8_RECIPE, supports_int8
+from tonebench.models.hardware import Hardware, choose_hardware, run_with_oom_retry
+from tonebench.models.networks import Moments, Wav2VecNetwork, WhisperNetwork
 
 FAMILIES = ("whisper", "wav2vec2", "hubert", "wavlm")
-SHORTEST_SAMPLES = 400  # what one frame of any of these encoders spans
+MIN_SAMPLES = 400  # what one frame of any of these encoders spans
+
 _RULES = 1  # raise this with any change that alters the features
 
 
 class Encoder:
+    """A `features.Extractor` whose vector is each layer's mean and standard deviation over time.
+
+    By default it is exact: every layer of the whole clip, on this machine and not in int8.
+
+    Args:
+        model: A hub id or a folder.
+        padded: Run Whisper on its usual 30 s of padding.
+        revision: The hub's commit, if not the newest.
+        hardware: Where to run. Only an encoder that is given this may go to Dask's workers.
+        trims: Cut the silence from each clip's edges first.
+        first_layer: The lowest layer in the vector. None leaves out Whisper's lowest third.
+        depth: Layers above this one never run.
+    """
+
     def __init__(
         self,
         model: str,
@@ -37,10 +51,6 @@ class Encoder:
         first_layer: int | None = 0,
         depth: int | None = None,
     ) -> None:
-        """By default it is exact: every layer of the whole clip, on this machine and not in int8.
-
-        With `first_layer` None, Whisper's lowest third is left out. Layers above `depth` never run.
-        """
         self.checkpoint = open_checkpoint(model, revision)
         config = self.checkpoint.config()
         self._family = config.get("model_type")
@@ -51,53 +61,68 @@ class Encoder:
             )
         if padded and self._family != "whisper":
             raise InputError(f"Only Whisper pads its input, so +padded does not apply to {model}.")
+        if first_layer is None:
+            first_layer = config.get("encoder_layers", 0) // 3
+
         self._padded = padded
+        self._trims = trims
+        self._first_layer = first_layer
+        self._depth = depth
         self._normalise = self._family != "whisper" and self._expects_normalised_audio()
+        self.stays_here = hardware is None
         self.hardware = hardware or replace(choose_hardware(), int8=False)
-        self.stays_here, self._trims, self._depth = hardware is None, trims, depth
-        self._is_int8 = self.hardware.int8 and not padded and can_hold(config)
-        self._quantised: Callable[[np.ndarray], Moments] | None = None
-        self._first_layer = (
-            config.get("encoder_layers", 0) // 3 if first_layer is None else first_layer
-        )
-        self._network: WhisperNetwork | Wav2VecNetwork | None = None
         self.batch_seconds = self.hardware.batch_seconds
-        self.recipe = {
+        self._is_int8 = self.hardware.int8 and not padded and supports_int8(config)
+        self.recipe = self._make_recipe()
+        self._network: WhisperNetwork | Wav2VecNetwork | None = None
+        self._pool_in_int8: Callable[[np.ndarray], Moments] | None = None
+
+    def _expects_normalised_audio(self) -> bool:
+        name = self.checkpoint.name
+        settings = self.checkpoint.preprocessor()
+        if not settings:
+            raise InputError(
+                f"Found no preprocessor_config.json for {name}, so it is unknown whether the model "
+                "expects normalised audio. Save the feature extractor beside the model."
+            )
+        rate = settings.get("sampling_rate", SAMPLE_RATE)
+        if rate != SAMPLE_RATE:
+            raise InputError(f"{name} expects audio at {rate} Hz. Only 16 kHz models can be used.")
+        return bool(settings.get("do_normalize", True))
+
+    def _make_recipe(self) -> dict[str, object]:
+        recipe: dict[str, object] = {
             "family": self._family,
             "revision": self.checkpoint.revision,
-            "padded": padded,
+            "padded": self._padded,
             "normalised": self._normalise,
             "device": self.hardware.kind,
             "precision": self.hardware.precision,
             "transformers": version("transformers"),
             "rules": _RULES,
         }
-        self.recipe |= {"trimmed": True} if trims else {}
-        self.recipe |= {"first_layer": self._first_layer} if self._first_layer else {}
-        self.recipe |= {"depth": depth} if depth else {}
-        self.recipe |= INT8 if self._is_int8 else {}
-
-    def _expects_normalised_audio(self) -> bool:
-        settings, name = self.checkpoint.preprocessor(), self.checkpoint.name
-        if not settings:
-            raise InputError(
-                f"Found no preprocessor_config.json for {name}, so it is unknown whether the model "
-                "expects normalised audio. Save the feature extractor beside the model."
-            )
-        if (rate := settings.get("sampling_rate", SAMPLE_RATE)) != SAMPLE_RATE:
-            raise InputError(f"{name} expects audio at {rate} Hz. Only 16 kHz models can be used.")
-        return bool(settings.get("do_normalize", True))
+        if self._trims:
+            recipe["trimmed"] = True
+        if self._first_layer:
+            recipe["first_layer"] = self._first_layer
+        if self._depth:
+            recipe["depth"] = self._depth
+        if self._is_int8:
+            recipe |= INT8_RECIPE
+        return recipe
 
     def start(self) -> AbstractContextManager[Executor]:
+        """Load the weights, and return the threads to call this from."""
         self._load()
         return self.hardware.workers(one_a_core=self._is_int8)
 
     def _load(self) -> None:
         network = self.network()
-        if self._is_int8 and self._quantised is None:
-            self._quantised = network.quantised()
+        if self._is_int8 and self._pool_in_int8 is None:
+            self._pool_in_int8 = network.quantise()
 
     def network(self) -> WhisperNetwork | Wav2VecNetwork:
+        """Return the PyTorch network, which is loaded on first use."""
         if self._network is not None:
             return self._network
         if self._family == "whisper":
@@ -108,30 +133,48 @@ class Encoder:
             del self._network.layers[self._depth :]
         return self._network
 
-    def batches(self, pieces: list[np.ndarray]) -> Iterator[list[int]]:
+    def batches(self, windows: list[np.ndarray]) -> Iterator[list[int]]:
+        """Yield the windows' positions in batches, or singly if the network cannot take padding."""
         network = self.network()
-        costs = [network.batch_cost(len(piece)) for piece in pieces]
-        return batches_by_length(costs, self.batch_seconds * SAMPLE_RATE * network.can_pad)
+        costs = [network.batch_cost(len(window)) for window in windows]
+        budget = self.batch_seconds * SAMPLE_RATE if network.can_pad else 0
+        return batches_by_length(costs, budget)
 
     @torch.inference_mode()
     def __call__(self, clips: list[np.ndarray]) -> list[np.ndarray]:
         self._load()
-        heard = map(trim_silence, clips) if self._trims else clips
-        per_clip = [
-            windows(clip, SHORTEST_SAMPLES, self.network().window_samples) for clip in heard
-        ]
-        pieces = [window for clip in per_clip for window in clip]
-        in_order = map(self._quantised, pieces) if self._quantised else self._batched(pieces)
-        return [clip_vector([next(in_order) for _ in clip], self._first_layer) for clip in per_clip]
+        if self._trims:
+            clips = [trim_silence(clip) for clip in clips]
+        max_samples = self.network().window_samples
+        windows_by_clip = [split_into_windows(clip, MIN_SAMPLES, max_samples) for clip in clips]
+        moments = self._pool([window for windows in windows_by_clip for window in windows])
+        vectors = []
+        for windows in windows_by_clip:
+            clip_moments = list(islice(moments, len(windows)))
+            vectors.append(combine_moments(clip_moments, self._first_layer))
+        return vectors
 
-    def _batched(self, pieces: list[np.ndarray]) -> Iterator[Moments]:
-        pooled: dict[int, Moments] = {}
-        for batch in self.batches(pieces):
-            found = in_halves(self._pooled, [pieces[position] for position in batch])
-            pooled.update(zip(batch, found, strict=True))
-        return (pooled[position] for position in range(len(pieces)))
+    def _pool(self, windows: list[np.ndarray]) -> Iterator[Moments]:
+        """Return each window's moments, in order."""
+        if self._pool_in_int8:
+            return map(self._pool_in_int8, windows)
+        moments: dict[int, Moments] = {}
+        for positions in self.batches(windows):
+            batch = [windows[position] for position in positions]
+            batch_moments = run_with_oom_retry(self._pool_batch, batch)
+            moments.update(zip(positions, batch_moments, strict=True))
+        return (moments[position] for position in range(len(windows)))
 
-    def _pooled(self, batch: list[np.ndarray]) -> list[Moments]:
-        hidden, pool = self.network().last_layer(batch, pooling=True)
+    def _pool_batch(self, batch: list[np.ndarray]) -> list[Moments]:
+        hidden, pool = self.network().last_layer(batch, pool_lower_layers=True)
         pool.add(hidden)
         return pool.moments()
+
+
+def combine_moments(windows: list[Moments], first_layer: int = 0) -> np.ndarray:
+    """Return a clip's vector: each layer's mean and standard deviation over all of its windows."""
+    weights = [window.frames for window in windows]
+    mean = np.average([window.mean for window in windows], axis=0, weights=weights)
+    mean_squares = [window.variance + (window.mean - mean) ** 2 for window in windows]
+    deviation = np.sqrt(np.average(mean_squares, axis=0, weights=weights))
+    return np.stack([mean, deviation], axis=1)[first_layer:].ravel()

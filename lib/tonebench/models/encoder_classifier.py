@@ -1,4 +1,4 @@
-"""A speech encoder under DeepDialogue's head, which is trained with it."""
+"""A speech encoder under DeepDialogue's classification head, which is trained with it."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -9,81 +9,118 @@ from torch import nn
 from torch.nn import functional
 
 from tonebench.media.audio import SAMPLE_RATE
-from tonebench.models.batching import batches_by_length, windows
-from tonebench.models.encoder import SHORTEST_SAMPLES, Encoder
+from tonebench.models.batching import batches_by_length, split_into_windows
+from tonebench.models.encoder import MIN_SAMPLES, Encoder
 
-_HIDDEN, _DROPOUT = 128, 0.1
-_KEPT_AUDIO_SECONDS = 15_000  # about 1 GB; more than that is decoded again in each epoch
+_HIDDEN_WIDTH = 128
+_DROPOUT = 0.1
+_MIN_SECONDS = 0.1  # what a tiny clip counts as in a batch
+_VALIDATION_BATCH_SECONDS = 120
+_MAX_SECONDS_IN_MEMORY = 15_000  # about 1 GB; more audio than that is decoded again in each epoch
 
 
 class EncoderClassifier(nn.Module):
+    """An encoder, `body`, and a new `head` on the mean of its last layer.
+
+    Clips are encoded in windows of up to `seconds`.
+    """
+
     def __init__(self, encoder: Encoder, classes: int, seconds: float, seed: int = 0) -> None:
         super().__init__()
-        self._network, self._batches = encoder.network(), encoder.batches
+        self._encoder = encoder
+        self._network = encoder.network()
         self.window_samples = round(seconds * SAMPLE_RATE)
         self.body = self._network.body
         with torch.random.fork_rng():
             torch.manual_seed(seed)
-            blocks = [
-                (nn.Linear(width, _HIDDEN), nn.LayerNorm(_HIDDEN), nn.GELU(), nn.Dropout(_DROPOUT))
-                for width in (self._network.width, _HIDDEN)
-            ]
-            self.head = nn.Sequential(*blocks[0], *blocks[1], nn.Linear(_HIDDEN, classes))
+            self.head = nn.Sequential(
+                *_hidden_layer(self._network.width),
+                *_hidden_layer(_HIDDEN_WIDTH),
+                nn.Linear(_HIDDEN_WIDTH, classes),
+            )
         self.to(encoder.hardware.device).eval()
 
     def forward(self, clips: list[np.ndarray]) -> torch.Tensor:
-        """Logits from the last layer's mean over all of a clip's own frames."""
-        per_clip = [windows(clip, SHORTEST_SAMPLES, self.window_samples) for clip in clips]
-        pieces = [window for clip in per_clip for window in clip]
-        pooled: dict[int, torch.Tensor] = {}
-        for batch in self._batches(pieces):
-            hidden, pool = self._network.last_layer([pieces[place] for place in batch])
-            pooled.update(zip(batch, pool.mean(hidden)[:, 0], strict=True))
-        means = torch.stack([pooled[place] for place in range(len(pieces))])
+        """Return each clip's logits, from the last layer's mean over all of its frames."""
+        windows_by_clip = [
+            split_into_windows(clip, MIN_SAMPLES, self.window_samples) for clip in clips
+        ]
+        means = self._window_means([window for windows in windows_by_clip for window in windows])
+        means_by_clip = means.split([len(windows) for windows in windows_by_clip])
         # A clip's windows are of equal length, and so of equal weight.
-        parts = means.split(list(map(len, per_clip)))
-        return self.head(torch.stack([part.mean(dim=0) for part in parts]))
+        return self.head(torch.stack([clip_means.mean(dim=0) for clip_means in means_by_clip]))
+
+    def _window_means(self, windows: list[np.ndarray]) -> torch.Tensor:
+        means: dict[int, torch.Tensor] = {}
+        for positions in self._encoder.batches(windows):
+            hidden, pool = self._network.last_layer([windows[position] for position in positions])
+            means.update(zip(positions, pool.mean(hidden)[:, 0], strict=True))
+        return torch.stack([means[position] for position in range(len(windows))])
+
+
+def _hidden_layer(inputs: int) -> list[nn.Module]:
+    return [
+        nn.Linear(inputs, _HIDDEN_WIDTH),
+        nn.LayerNorm(_HIDDEN_WIDTH),
+        nn.GELU(),
+        nn.Dropout(_DROPOUT),
+    ]
 
 
 def freeze(encoder: Encoder, layers: int) -> None:
-    """The convolutional front end, and that many transformer layers above it."""
+    """Stop training the convolutional front end, and that many transformer layers above it."""
     network = encoder.network()
-    for part in (*network.front_end, *network.layers[:layers]):
-        part.requires_grad_(requires_grad=False)
+    for module in (*network.front_end, *network.layers[:layers]):
+        module.requires_grad_(requires_grad=False)
 
 
 class Examples:
-    """Labelled clips as a `training.Task`. The first `training` of them are trained on."""
+    """Labelled clips as a `training.Task`.
+
+    Args:
+        module: The network to train. A training clip is cut to one of its windows.
+        clips: Each clip's id, seconds and class number.
+        read: Gives the samples of the clip at a position.
+        training: How many of the first clips are trained on. The rest are for validation.
+    """
 
     def __init__(
         self,
         module: EncoderClassifier,
-        clips: Sequence[tuple[str, float, int]],  # each one's id, seconds and class number
+        clips: Sequence[tuple[str, float, int]],
         read: Callable[[int], np.ndarray],
         training: int,
     ) -> None:
         self.module: nn.Module = module
-        self._longest, self._gold = module.window_samples, torch.tensor([c[2] for c in clips])
-        self._all_seconds = [max(seconds, 0.1) for _, seconds, _ in clips]
-        self.ids: Sequence[str] = [clip[0] for clip in clips[:training]]
-        self.seconds: Sequence[float] = [
-            min(seconds, self._longest / SAMPLE_RATE) for seconds in self._all_seconds[:training]
-        ]
-        self._read = cache(read) if sum(self._all_seconds) < _KEPT_AUDIO_SECONDS else read
+        self._max_samples = module.window_samples
+        self._labels = torch.tensor([label for _, _, label in clips])
+        durations = [max(seconds, _MIN_SECONDS) for _, seconds, _ in clips]
+        max_seconds = self._max_samples / SAMPLE_RATE
+        self.ids: Sequence[str] = [clip_id for clip_id, _, _ in clips[:training]]
+        self.seconds: Sequence[float] = [min(value, max_seconds) for value in durations[:training]]
+        self._validation_seconds = durations[training:]
+        self._read = cache(read) if sum(durations) < _MAX_SECONDS_IN_MEMORY else read
 
     def losses(self, positions: list[int]) -> tuple[torch.Tensor, int]:
-        return self._graded([self._read(p)[: self._longest] for p in positions], positions)
+        """Return the loss of each of these training clips, and how many of them are right."""
+        audio = [self._read(position)[: self._max_samples] for position in positions]
+        return self._score(audio, positions)
 
     def validate(self) -> tuple[float, float]:
-        first, loss, right = len(self.ids), 0.0, 0
-        for places in batches_by_length(self._all_seconds[first:], 120):
-            positions = [first + place for place in places]
-            losses, hits = self._graded(list(map(self._read, positions)), positions)
-            loss, right = loss + float(losses.sum()), right + hits
-        return loss / (len(self._gold) - first), right / (len(self._gold) - first)
+        """Return the mean loss and the accuracy on the validation clips, which are not cut."""
+        total_loss = 0.0
+        total_correct = 0
+        for batch in batches_by_length(self._validation_seconds, _VALIDATION_BATCH_SECONDS):
+            positions = [len(self.ids) + offset for offset in batch]
+            audio = [self._read(position) for position in positions]
+            losses, correct = self._score(audio, positions)
+            total_loss += float(losses.sum())
+            total_correct += correct
+        n_clips = len(self._validation_seconds)
+        return total_loss / n_clips, total_correct / n_clips
 
-    def _graded(self, audio: list[np.ndarray], positions: list[int]) -> tuple[torch.Tensor, int]:
+    def _score(self, audio: list[np.ndarray], positions: list[int]) -> tuple[torch.Tensor, int]:
         logits = self.module(audio)
-        gold = self._gold[positions].to(logits.device)
-        hits = int((logits.argmax(dim=1) == gold).sum())
-        return functional.cross_entropy(logits, gold, reduction="none"), hits
+        labels = self._labels[positions].to(logits.device)
+        correct = int((logits.argmax(dim=1) == labels).sum())
+        return functional.cross_entropy(logits, labels, reduction="none"), correct

@@ -1,4 +1,4 @@
-"""An OpenAI-compatible chat endpoint."""
+"""A language model behind an OpenAI-compatible chat endpoint."""
 
 import base64
 import io
@@ -6,30 +6,34 @@ import os
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
 import openai
 import soundfile
+from openai.types.chat import ChatCompletionContentPartParam, ChatCompletionUserMessageParam
 from PIL import Image
 
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
-from tonebench.models.chat import Chat, Keep, Reply, Request
+from tonebench.models.chat import Chat, Reply, Request, StoreReply
 from tonebench.wording import first_line, printable
 
 KEY_VARIABLE = "OPENAI_API_KEY"
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 600
+FIRST_PAUSE_SECONDS = 0.5  # before the first retry; each later pause is twice as long
+MAX_RETRY_AFTER_SECONDS = 600  # a server that asks for a longer pause stops the run
 
-# Failures in a row after which the run stops: before any reply, and after one.
-_MAX_FAILURES = (3, 20)
-_GAVE_UP = "no retries left after "
+# Failures in a row after which the run stops.
+_MAX_FAILURES_BEFORE_A_REPLY = 3
+_MAX_FAILURES_AFTER_A_REPLY = 20
+_MIN_SECRET_LENGTH = 8  # a shorter key is a placeholder, which may also be an ordinary word
+# How servers say that a model takes no audio, for which they share no error code.
 _NO_AUDIO = re.compile(
     r"(?=.*(audio|multi-?modal))(?=.*(not support|unsupported|not a multi|at most 0|unknown part))"
     r"|content blocks are expected",
@@ -38,123 +42,168 @@ _NO_AUDIO = re.compile(
 
 
 class Endpoint(Chat):
+    """A chat that sends several requests at once, retries them, and stops when all of them fail.
+
+    Args:
+        model: The model's name on the server.
+        url: The base URL, such as `https://HOST/v1`.
+        settings: `timeout` in seconds, the number of `retries`, and how many requests go `at-once`.
+        variable: The environment variable with the key, if it is not OPENAI_API_KEY.
+    """
+
     def __init__(
-        self, model: str, url: str, settings: Mapping[str, Any], variable: str = ""
+        self, model: str, url: str, settings: Mapping[str, object], variable: str = ""
     ) -> None:
-        super().__init__({"model": model, "url": _checked(url), "temperature": 0})
-        self._settings, self._variable = settings, variable or KEY_VARIABLE
+        super().__init__({"model": model, "url": _validate_url(url), "temperature": 0})
+        self._model = model
+        self._host = urlsplit(url).netloc
+        self._settings = {
+            name: value for name, value in settings.items() if isinstance(value, int | float)
+        }
+        self._variable = variable or KEY_VARIABLE
         self._key = os.environ.get(self._variable, "").strip()
         if variable and not self._key:
             raise InputError("The environment variable that +key-env names is not set.")
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{self._variable} holds a character that no key has.")
         self._client = openai.OpenAI(
-            base_url=url, api_key=self._key or "none", timeout=settings["timeout"], max_retries=0
+            base_url=url,
+            api_key=self._key or "none",
+            timeout=self._settings["timeout"],
+            max_retries=0,
         )
-        self._limit_name, self._has_replied, self._failures = "max_tokens", False, 0
-        self._paused_until, self._stopped = 0.0, threading.Event()
+        self._needs_max_completion_tokens = False  # some models refuse `max_tokens`
+        self._has_answered_in_this_run = False
+        self._failures_in_a_row = 0
+        self._paused_until = 0.0
+        self._stopped = threading.Event()
 
-    def provenance(self) -> dict[str, Any]:
+    def provenance(self) -> dict[str, object]:
+        """Return the chat's provenance without the URL."""
         return {name: value for name, value in super().provenance().items() if name != "url"}
 
-    def answer(self, requests: list[Request], keep: Keep) -> Iterator[int]:
-        def work(request: Request) -> int:
+    def answer(self, requests: list[Request], store: StoreReply) -> Iterator[int]:
+        def send(request: Request) -> int:
             try:
-                reply = self._reply(request)
-                keep(request, reply)
-                self._count(reply)
+                reply, gave_up = self._send_with_retries(request)
+                store(request, reply)
+                self._count_failures(reply, gave_up)
             except BaseException:
                 self._stopped.set()
                 raise
             return 1
 
         self._stopped.clear()
-        waiting = iter(requests)
+        waiting = deque(requests)
         # One at a time until the first reply, so that a wrong key or model costs one request.
-        while not self._has_replied and (request := next(waiting, None)):
-            yield work(request)
-        with ThreadPoolExecutor(self._settings["at-once"]) as pool:
+        while waiting and not self._has_answered_in_this_run:
+            yield send(waiting.popleft())
+        with ThreadPoolExecutor(int(self._settings["at-once"])) as pool:
             try:
-                for done in as_completed([pool.submit(work, request) for request in waiting]):
-                    yield done.result()
+                futures = [pool.submit(send, request) for request in waiting]
+                for future in as_completed(futures):
+                    yield future.result()
             finally:  # those under way are paid for, so they are awaited and kept
                 self._stopped.set()
                 pool.shutdown(cancel_futures=True)
 
-    def _count(self, reply: Reply) -> None:
-        """A server that works may refuse some clips in every run, and that must not stop each."""
-        self._has_replied |= not reply.failure
-        is_trouble = reply.failure.startswith(_GAVE_UP if self.has_answered else "")
-        self._failures = self._failures + 1 if reply.failure and is_trouble else 0
-        if self._failures >= _MAX_FAILURES[self.has_answered] and not self._stopped.is_set():
-            raise self._stop(
-                f"failed {self._failures} requests in a row, the last with {reply.failure}"
+    def _count_failures(self, reply: Reply, gave_up: bool) -> None:
+        """Stop the run after too many failures in a row.
+
+        A server that works may refuse some clips in every run, and that must not stop each run. So
+        once it has answered, only a request that ran out of retries counts as a failure.
+        """
+        if not reply.failure:
+            self._has_answered_in_this_run = True
+        if reply.failure and (gave_up or not self.has_answered):
+            self._failures_in_a_row += 1
+        else:
+            self._failures_in_a_row = 0
+        limit = _MAX_FAILURES_AFTER_A_REPLY if self.has_answered else _MAX_FAILURES_BEFORE_A_REPLY
+        if self._failures_in_a_row >= limit and not self._stopped.is_set():
+            raise self._fatal_error(
+                f"failed {self._failures_in_a_row} requests in a row, the last with {reply.failure}"
             )
 
-    def _reply(self, request: Request) -> Reply:
-        messages, cause = [{"role": "user", "content": _content(request)}], "the run was stopped"
-        for attempt in range(self._settings["retries"] + 1):
-            pause = FIRST_PAUSE_SECONDS * min(2 ** (attempt - 1), 60) if attempt else 0
-            if self._stopped.wait(max(pause, self._paused_until - time.monotonic())):
+    def _send_with_retries(self, request: Request) -> tuple[Reply, bool]:
+        """Return the reply or the failure, and whether it is one for which the retries ran out."""
+        message = _user_message(request)
+        cause = "the run was stopped"
+        for attempt in range(int(self._settings["retries"]) + 1):
+            backoff = FIRST_PAUSE_SECONDS * min(2 ** (attempt - 1), 60) if attempt else 0
+            pause = max(backoff, self._paused_until - time.monotonic())
+            if self._stopped.wait(pause):
                 break
             try:
-                return self._completed(messages, request.max_tokens)
-            except openai.APIConnectionError as error:
-                is_slow = isinstance(error, openai.APITimeoutError)
-                cause = "a time-out" if is_slow else "no connection"
+                return self._send_once(message, request.max_tokens), False
+            except openai.APITimeoutError:
+                cause = "a time-out"
+            except openai.APIConnectionError:
+                cause = "no connection"
             except openai.APIStatusError as error:
-                cause = f"HTTP {error.status_code}: {self._hidden(error.response.text)[:200]}"
+                cause = f"HTTP {error.status_code}: {self._quotable(error.response.text)[:200]}"
                 if not self._may_retry(error, cause, request):
-                    return Reply(failure=cause)
-        return Reply(failure=_GAVE_UP + cause)
+                    return Reply(failure=cause), False
+        return Reply(failure=f"no retries left after {cause}"), True
 
-    def _completed(self, messages: list[Any], max_tokens: int) -> Reply:
-        options: dict[str, Any] = {self._limit_name: max_tokens, "temperature": 0}
+    def _send_once(self, message: ChatCompletionUserMessageParam, max_tokens: int) -> Reply:
+        is_renamed = self._needs_max_completion_tokens
         try:
             completion = self._client.chat.completions.create(
-                model=self.recipe["model"], messages=messages, **options
+                model=self._model,
+                messages=[message],
+                max_tokens=openai.omit if is_renamed else max_tokens,
+                max_completion_tokens=max_tokens if is_renamed else openai.omit,
+                temperature=0,
             )
-            text, ending = (
-                completion.choices[0].message.content,
-                completion.choices[0].finish_reason,
-            )
+            text = completion.choices[0].message.content
+            finish_reason = completion.choices[0].finish_reason
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             return Reply(failure=f"an answer that is no chat completion ({type(error).__name__})")
         if not isinstance(text, str):
-            return Reply(failure=f"null content ({self._hidden(str(ending))[:40]})")
-        return Reply(self._without_key(text), cut_off=ending == "length")
+            return Reply(failure=f"null content ({self._quotable(str(finish_reason))[:40]})")
+        return Reply(self._without_key(text), cut_off=finish_reason == "length")
 
     def _may_retry(self, error: openai.APIStatusError, cause: str, request: Request) -> bool:
-        status, text = error.status_code, error.response.text[:2000]
-        if status in (401, 403):  # its text may quote a part of the key
+        """Return whether an HTTP error is worth a retry. Raise if no request can succeed."""
+        status = error.status_code
+        body = error.response.text[:2000]
+        if status in (401, 403):  # the body is not shown, since it may quote a part of the key
             state = "was refused" if self._key else "is not set"
-            raise self._stop(f"answered HTTP {status}: the key in {self._variable} {state}")
-        if request.audio and _NO_AUDIO.match(text) and not self.has_answered:
-            raise self._stop(f"takes no audio ({cause}). For a text model, use cascade:MODEL@URL")
-        if status in (402, 404) or "insufficient_quota" in text:
-            raise self._stop(f"answered {cause}. Check the model's name, the URL and the account")
-        if status == 400 and "max_completion_tokens" in text and self._limit_name == "max_tokens":
-            self._limit_name = "max_completion_tokens"
+            raise self._fatal_error(f"answered HTTP {status}: the key in {self._variable} {state}")
+        if request.audio and _NO_AUDIO.match(body) and not self.has_answered:
+            raise self._fatal_error(
+                f"takes no audio ({cause}). For a text model, use cascade:MODEL@URL"
+            )
+        if status in (402, 404) or "insufficient_quota" in body:
+            raise self._fatal_error(
+                f"answered {cause}. Check the model's name, the URL and the account"
+            )
+        refuses_max_tokens = status == 400 and "max_completion_tokens" in body
+        if refuses_max_tokens and not self._needs_max_completion_tokens:
+            self._needs_max_completion_tokens = True
             return True
-        if (pause := retry_after(error.response.headers)) > LONGEST_PAUSE_SECONDS:
-            raise self._stop(f"asks for a pause of {pause:,.0f} s")
+        pause = retry_after(error.response.headers)
+        if pause > MAX_RETRY_AFTER_SECONDS:
+            raise self._fatal_error(f"asks for a pause of {pause:,.0f} s")
         self._paused_until = max(self._paused_until, time.monotonic() + pause)
         return status in (408, 409, 429) or status >= 500
 
-    def _stop(self, what: str) -> InputError:
-        host = urlsplit(self.recipe["url"]).netloc
-        return InputError(f"{self.recipe['model']} at {host} {what}. Replies so far are kept.")
+    def _fatal_error(self, problem: str) -> InputError:
+        return InputError(f"{self._model} at {self._host} {problem}. Replies so far are kept.")
 
     def _without_key(self, text: str) -> str:
-        """A short key is a placeholder, which may also be an ordinary word."""
-        return text.replace(self._key, "(key)") if len(self._key) >= 8 else text
+        if len(self._key) < _MIN_SECRET_LENGTH:
+            return text
+        return text.replace(self._key, "(key)")
 
-    def _hidden(self, text: str) -> str:
+    def _quotable(self, text: str) -> str:
+        """Make a server's text safe to show: without the key, or any control character."""
         return printable(self._without_key(text))
 
 
 def retry_after(headers: Mapping[str, str]) -> float:
-    """In seconds, from a number or a date.
+    """Return the seconds of pause that a Retry-After header asks for, as a number or a date.
 
     >>> retry_after({"retry-after": "2"}), retry_after({"retry-after": "soon"})
     (2.0, 0.0)
@@ -167,7 +216,8 @@ def retry_after(headers: Mapping[str, str]) -> float:
     return 0.0
 
 
-def _checked(url: str) -> str:
+def _validate_url(url: str) -> str:
+    """Return the URL without a final slash. It must be an HTTP address that holds no secret."""
     try:
         parts = urlsplit(url)
         is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -182,23 +232,32 @@ def _checked(url: str) -> str:
     return url.rstrip("/")
 
 
-def _content(request: Request) -> Any:
-    parts: list[dict[str, Any]] = []
+def _user_message(request: Request) -> ChatCompletionUserMessageParam:
+    """Write a request as plain text, or as parts if it has an image or a sound."""
+    parts: list[ChatCompletionContentPartParam] = []
     if request.image:
-        parts.append({"type": "image_url", "image_url": {"url": _image_url(request.image)}})
+        parts.append({"type": "image_url", "image_url": {"url": _image_data_url(request.image)}})
     if request.audio:
-        wav = io.BytesIO()
-        soundfile.write(wav, np.clip(request.audio(), -1, 1), SAMPLE_RATE, "PCM_16", format="WAV")
-        sound = {"data": base64.b64encode(wav.getvalue()).decode(), "format": "wav"}
-        parts.append({"type": "input_audio", "input_audio": sound})
-    return [*parts, {"type": "text", "text": request.text}] if parts else request.text
+        wav = _base64_wav(request.audio())
+        parts.append({"type": "input_audio", "input_audio": {"data": wav, "format": "wav"}})
+    if not parts:
+        return {"role": "user", "content": request.text}
+    parts.append({"type": "text", "text": request.text})
+    return {"role": "user", "content": parts}
 
 
-def _image_url(path: str) -> str:
-    """Only an image is ever sent, whatever file a table names."""
+def _base64_wav(samples: np.ndarray) -> str:
+    wav = io.BytesIO()
+    soundfile.write(wav, np.clip(samples, -1, 1), SAMPLE_RATE, "PCM_16", format="WAV")
+    return base64.b64encode(wav.getvalue()).decode()
+
+
+def _image_data_url(path: str) -> str:
+    """Embed a file in a URL. Only an image is ever sent, whatever file a table names."""
     try:
         with Image.open(path) as image:
-            kind = image.get_format_mimetype()
+            mime_type = image.get_format_mimetype()
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} is not a readable image.") from error
-    return f"data:{kind};base64,{base64.b64encode(Path(path).read_bytes()).decode()}"
+    data = base64.b64encode(Path(path).read_bytes()).decode()
+    return f"data:{mime_type};base64,{data}"

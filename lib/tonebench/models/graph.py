@@ -4,134 +4,187 @@ The graph is written from the weights and not traced, which takes no time, and l
 operators. It takes one clip at a time, so a clip's rounding never depends on another.
 """
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from itertools import count
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import onnxruntime
 import torch
-from onnx import TensorProto, helper, numpy_helper
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 from torch import nn
 
-# For a recipe. Raise its number with any change that alters what a graph computes.
-INT8 = {"precision": "int8", "int8_rules": 1, "onnxruntime": onnxruntime.__version__}
+from tonebench.models.checkpoint import Config, count_layers
 
-_FUSED = "com.microsoft"
+if TYPE_CHECKING:
+    from transformers.models.wav2vec2.modeling_wav2vec2 import Wav2Vec2Attention
+    from transformers.models.whisper.modeling_whisper import WhisperAttention
+
+# What int8 adds to a recipe. Raise its number with any change that alters what a graph computes.
+INT8_RECIPE = {"precision": "int8", "int8_rules": 1, "onnxruntime": onnxruntime.__version__}
+
+_FUSED = "com.microsoft"  # the domain of ONNX Runtime's fused operators
+_OMITTED = ""  # stands for an optional input that an operator is not given
 # Processors without VNNI add pairs of products in 16 bits, which full 8-bit weights would overflow.
-_LARGEST_WEIGHT = 63
+_MAX_INT8_WEIGHT = 63
 _MIN_PEAK = 0.2  # about the size of GELU's most negative value
-_MAX_WEIGHTS = 1.5e9  # a graph can hold 2 GB
+_MAX_PARAMETERS = 1.5e9  # a graph can hold 2 GB
 
 
-def can_hold(config: Mapping[str, Any]) -> bool:
-    """WavLM's attention has a gate of its own, which the fused operator lacks."""
+def supports_int8(config: Config) -> bool:
+    """Return whether a model's encoder can be written as a graph.
+
+    WavLM's cannot: its attention has a gate, which the fused operator lacks.
+    """
     width = config.get("d_model") or config.get("hidden_size", 0)
-    depth = config.get("encoder_layers") or config.get("num_hidden_layers", 0)
+    activation = config.get("activation_function", config.get("hidden_act", "gelu"))
     return (
         config.get("model_type") in ("whisper", "wav2vec2", "hubert")
-        and config.get("activation_function", config.get("hidden_act", "gelu")) == "gelu"
+        and activation == "gelu"
         and not config.get("adapter_attn_dim")
-        and 12 * depth * width**2 < _MAX_WEIGHTS
+        and 12 * count_layers(config) * width**2 < _MAX_PARAMETERS
     )
 
 
-class Layer(NamedTuple):
-    attention: Any
+class TransformerLayer(NamedTuple):
+    """The modules of one layer, which each family of encoders names differently."""
+
+    attention: WhisperAttention | Wav2Vec2Attention
     attention_norm: nn.LayerNorm
-    widen: nn.Linear
-    narrow: nn.Linear
-    feed_norm: nn.LayerNorm
+    feed_forward_in: nn.Linear
+    feed_forward_out: nn.Linear
+    feed_forward_norm: nn.LayerNorm
 
 
 class Graph:
-    """Each method adds nodes, and returns the name of their result."""
+    """A graph under construction. Its methods add nodes, and return the names of their outputs."""
 
     INPUT = "input"
 
     def __init__(self) -> None:
-        self._nodes, self._constants, self._numbers = list[Any](), list[Any](), count()
-        self._inputs = {self.INPUT: TensorProto.FLOAT}
+        self._input_types: dict[str, int] = {self.INPUT: TensorProto.FLOAT}
+        self._nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+        self._numbers = itertools.count()
 
-    def given(self, name: str, dtype: type) -> str:
-        """A further input."""
-        self._inputs[name] = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    def add_input(self, name: str, dtype: DTypeLike) -> str:
+        """Add an input beside `INPUT`."""
+        self._input_types[name] = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         return name
 
-    def node(self, kind: str, *inputs: Any, **attributes: Any) -> str:
-        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
-        name = f"value{next(self._numbers)}"
-        self._nodes.append(helper.make_node(kind, names, [name], **attributes))
-        return name
+    def node(
+        self,
+        operator: str,
+        *inputs: str | torch.Tensor | ArrayLike,
+        domain: str | None = None,
+        **attributes: object,
+    ) -> str:
+        """Add an operator. Each input is the name of a value in the graph, or else a constant."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        output = f"value{next(self._numbers)}"
+        node = helper.make_node(operator, names, [output], domain=domain)
+        for name in sorted(attributes):
+            node.attribute.append(helper.make_attribute(name, attributes[name]))
+        self._nodes.append(node)
+        return output
 
-    def _constant(self, values: Any) -> str:
+    def _constant(self, values: torch.Tensor | ArrayLike) -> str:
         array = values.detach().numpy() if isinstance(values, torch.Tensor) else np.asarray(values)
-        self._constants.append(numpy_helper.from_array(array, f"constant{next(self._numbers)}"))
-        return self._constants[-1].name
+        name = f"constant{next(self._numbers)}"
+        self._constants.append(numpy_helper.from_array(array, name))
+        return name
 
-    def linear(self, x: str, layer: nn.Linear, by_frame: bool = False) -> str:
-        """Weights have a scale for each output. The input has one in all, or one for each frame."""
+    def linear(self, x: str, layer: nn.Linear, scale_by_frame: bool = False) -> str:
+        """Add a linear layer in int8.
+
+        The weights have a scale for each output. The input has one in all, or one for each frame.
+        """
         weight = layer.weight.detach()
         bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias
-        scales = weight.abs().amax(dim=1).clamp(min=1e-12) / _LARGEST_WEIGHT
+        scales = weight.abs().amax(dim=1).clamp(min=1e-12) / _MAX_INT8_WEIGHT
         rounded = (weight / scales[:, None]).round().to(torch.int8).T.contiguous()
-        if not by_frame:
-            return self.node("DynamicQuantizeMatMul", x, rounded, scales, "", bias, domain=_FUSED)
-        peak = self.node("Max", self.node("ReduceMax", x, np.array([-1])), np.float32(_MIN_PEAK))
+        if not scale_by_frame:
+            return self.node(
+                "DynamicQuantizeMatMul", x, rounded, scales, _OMITTED, bias, domain=_FUSED
+            )
+        peak = self.node("ReduceMax", x, np.array([-1]))
+        peak = self.node("Max", peak, np.float32(_MIN_PEAK))
         x = self.node("Div", x, peak)
-        product = self.node("DynamicQuantizeMatMul", x, rounded, scales, domain=_FUSED)
-        return self.node("Add", self.node("Mul", product, peak), bias)
+        x = self.node("DynamicQuantizeMatMul", x, rounded, scales, domain=_FUSED)
+        x = self.node("Mul", x, peak)
+        return self.node("Add", x, bias)
 
-    def norm(self, x: str, norm: nn.LayerNorm) -> str:
+    def layer_norm(self, x: str, norm: nn.LayerNorm) -> str:
         return self.node("LayerNormalization", x, norm.weight, norm.bias, epsilon=norm.eps)
 
-    def _attended(self, x: str, attention: Any, bias: str) -> str:
-        sides = [self.linear(x, getattr(attention, f"{side}_proj")) for side in "qkv"]
-        sides += ["", "", bias] if bias else []
-        mixed = self.node(
-            "MultiHeadAttention", *sides, num_heads=attention.num_heads, domain=_FUSED
-        )
-        return self.linear(mixed, attention.out_proj)
+    def _attention(self, x: str, layer: TransformerLayer, attention_bias: str | None) -> str:
+        attention = layer.attention
+        query = self.linear(x, attention.q_proj)
+        key = self.linear(x, attention.k_proj)
+        value = self.linear(x, attention.v_proj)
+        inputs = [query, key, value]
+        if attention_bias:
+            inputs += [_OMITTED, _OMITTED, attention_bias]
+        x = self.node("MultiHeadAttention", *inputs, num_heads=attention.num_heads, domain=_FUSED)
+        return self.linear(x, attention.out_proj)
 
-    def _fed(self, x: str, layer: Layer) -> str:
-        """A few frames hold huge values here, and one scale would round all the others away."""
-        wide = self.node("Gelu", self.linear(x, layer.widen))
-        return self.linear(wide, layer.narrow, by_frame=True)
+    def _feed_forward(self, x: str, layer: TransformerLayer) -> str:
+        x = self.node("Gelu", self.linear(x, layer.feed_forward_in))
+        # A few frames hold huge values here, and one scale would round all the others away.
+        return self.linear(x, layer.feed_forward_out, scale_by_frame=True)
 
-    def layers(
-        self, x: str, layers: Sequence[Layer], norm_first: bool, bias: str = ""
+    def transformer(
+        self,
+        x: str,
+        layers: Sequence[TransformerLayer],
+        norm_first: bool,
+        attention_bias: str | None = None,
     ) -> list[str]:
-        """The input, and each layer's output. `bias` is added to the scores of attention."""
-        hidden = [x]
-        for layer in layers:
-            attend = partial(self._attended, attention=layer.attention, bias=bias)
-            feed = partial(self._fed, layer=layer)
-            for step, norm in ((attend, layer.attention_norm), (feed, layer.feed_norm)):
-                x = self.node("Add", x, step(self.norm(x, norm) if norm_first else x))
-                x = x if norm_first else self.norm(x, norm)
-            hidden.append(x)
-        return hidden
+        """Add the layers, and return the hidden states: the input, then each layer's output.
 
-    def moments(self, hidden: Sequence[str]) -> list[str]:
-        """The means and the variances over time, each by layer and width."""
-        time = np.array([1])
-        means = [self.node("ReduceMean", x, time) for x in hidden]
-        apart = [self.node("Sub", x, mean) for x, mean in zip(hidden, means, strict=True)]
-        variances = [self.node("ReduceMean", self.node("Mul", x, x), time) for x in apart]
-        return [self.node("Concat", *side, axis=1) for side in (means, variances)]
+        `attention_bias` is added to the scores of attention.
+        """
+        hidden_states = [x]
+        for layer in layers:
+            if norm_first:
+                normalised = self.layer_norm(x, layer.attention_norm)
+                x = self.node("Add", x, self._attention(normalised, layer, attention_bias))
+                normalised = self.layer_norm(x, layer.feed_forward_norm)
+                x = self.node("Add", x, self._feed_forward(normalised, layer))
+            else:
+                x = self.node("Add", x, self._attention(x, layer, attention_bias))
+                x = self.layer_norm(x, layer.attention_norm)
+                x = self.node("Add", x, self._feed_forward(x, layer))
+                x = self.layer_norm(x, layer.feed_forward_norm)
+            hidden_states.append(x)
+        return hidden_states
+
+    def moments(self, hidden_states: Sequence[str]) -> list[str]:
+        """Add the means and the variances over time, each of shape 1 × layers × width."""
+        time_axis = np.array([1])
+        means = [self.node("ReduceMean", x, time_axis) for x in hidden_states]
+        centred = [self.node("Sub", x, mean) for x, mean in zip(hidden_states, means, strict=True)]
+        variances = [self.node("ReduceMean", self.node("Mul", x, x), time_axis) for x in centred]
+        return [self.node("Concat", *means, axis=1), self.node("Concat", *variances, axis=1)]
 
     def session(self, outputs: Sequence[str]) -> onnxruntime.InferenceSession:
-        """It runs on the calling thread alone, and any number of threads may call it."""
-        given, found = (
-            [helper.make_tensor_value_info(name, kind, None) for name, kind in side.items()]
-            for side in (self._inputs, dict.fromkeys(outputs, TensorProto.FLOAT))
-        )
-        graph = helper.make_graph(self._nodes, "encoder", given, found, self._constants)
-        versions = [helper.make_opsetid("", 20), helper.make_opsetid(_FUSED, 1)]
-        model = helper.make_model(graph, ir_version=9, opset_imports=versions)
+        """Compile the graph. It runs on the calling thread alone, and many threads may call it."""
+        input_info = [
+            helper.make_tensor_value_info(name, dtype, None)
+            for name, dtype in self._input_types.items()
+        ]
+        output_info = [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs
+        ]
+        graph = helper.make_graph(self._nodes, "encoder", input_info, output_info, self._constants)
+        opsets = [helper.make_opsetid("", 20), helper.make_opsetid(_FUSED, 1)]
+        model = helper.make_model(graph, ir_version=9, opset_imports=opsets)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3  # errors only
         options.enable_mem_pattern = False  # it would keep a plan for each length of clip
         onnxruntime.disable_telemetry_events()
         return onnxruntime.InferenceSession(

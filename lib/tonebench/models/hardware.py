@@ -1,7 +1,6 @@
-"""The device and the precision that suit this machine."""
+"""Choosing the device and the precision that suit this machine, and running batches on them."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -12,24 +11,28 @@ import numpy as np
 import torch
 
 from tonebench.errors import InputError
-from tonebench.models import cluster
+from tonebench.models.cluster import current_client
 
 PRECISIONS = ("float32", "float16", "int8")
 
-_SETTINGS = ("TONEBENCH_DEVICE", "TONEBENCH_PRECISION")
+_VARIABLES = ("TONEBENCH_DEVICE", "TONEBENCH_PRECISION")
+
 _Item = TypeVar("_Item")
-_Done = TypeVar("_Done")
+_Output = TypeVar("_Output")
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """The device that a model runs on, and the precision that it runs in."""
+
     device: str
-    precision: str  # of PyTorch
-    int8: bool = False  # for the encoders that can run so
-    has_bfloat: bool = field(default=False, compare=False)
+    precision: str  # of PyTorch: float32 or float16
+    int8: bool = False  # whether the encoders that can run in int8 do so
+    has_bfloat16: bool = field(default=False, compare=False)
 
     @property
     def kind(self) -> str:
+        """The device without its number: cpu, mps or cuda."""
         return self.device.partition(":")[0]
 
     @property
@@ -37,46 +40,58 @@ class Hardware:
         """Audio per batch: little enough for a CPU's cache, or enough to keep a GPU busy."""
         return {"cpu": 30, "mps": 120, "cuda": 240}[self.kind]
 
+    @property
+    def language_model_dtype(self) -> torch.dtype:
+        """The dtype for language models, which are trained in bfloat16 and can overflow float16."""
+        if self.precision == "float16" and self.has_bfloat16:
+            return torch.bfloat16
+        return getattr(torch, self.precision)
+
     @contextmanager
     def workers(self, one_a_core: bool = False) -> Iterator[Executor]:
-        """Two batches at a time, or one on each core, so that decoding leaves nothing idle."""
-        threads = torch.get_num_threads()
-        workers = threads if one_a_core else 2 if threads % 2 == 0 or self.kind == "cuda" else 1
+        """Open a pool of threads that share PyTorch's cores.
 
-        def begin() -> None:
-            torch.set_num_threads(max(1, threads // workers))
+        It runs two batches at a time, or one on each core, so that decoding leaves nothing idle.
+        """
+        n_threads = torch.get_num_threads()
+        if one_a_core:
+            n_workers = n_threads
+        elif n_threads % 2 == 0 or self.kind == "cuda":
+            n_workers = 2
+        else:
+            n_workers = 1
+
+        def set_up_thread() -> None:
+            torch.set_num_threads(max(1, n_threads // n_workers))
             if self.kind == "cuda":  # so one batch is copied in while the other is computed
                 torch.cuda.set_stream(torch.cuda.Stream(self.device))
 
         if self.kind == "cuda":
             torch.cuda.synchronize(self.device)  # the weights were written on another stream
         try:
-            with ThreadPoolExecutor(workers, initializer=begin) as pool:
+            with ThreadPoolExecutor(n_workers, initializer=set_up_thread) as pool:
                 yield pool
         finally:
-            torch.set_num_threads(threads)
+            torch.set_num_threads(n_threads)
 
-    def placed(self, values: np.ndarray) -> torch.Tensor:
-        """On the device. A copy from pinned memory does not hold up the thread."""
+    def to_device(self, values: np.ndarray) -> torch.Tensor:
+        """Copy an array to the device, in float32."""
         tensor = torch.tensor(values, dtype=torch.float32)
-        if self.kind == "cuda":
+        if self.kind == "cuda":  # a copy from pinned memory does not hold up the thread
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)
 
-    @property
-    def language_dtype(self) -> torch.dtype:
-        """Language models are trained in bfloat16, and can overflow float16."""
-        is_half = self.has_bfloat and self.precision == "float16"
-        return torch.bfloat16 if is_half else getattr(torch, self.precision)
-
     def autocast(self, dtype: torch.dtype = torch.float16) -> AbstractContextManager[object]:
+        """Return PyTorch's mixed-precision context, or in float32 a context that does nothing."""
         if self.precision == "float32":
             return nullcontext()
         return torch.autocast(self.kind, dtype=dtype)
 
 
-def in_halves(run: Callable[[list[_Item]], list[_Done]], batch: list[_Item]) -> list[_Done]:
-    """The whole batch, or if memory runs out, each half in the same way."""
+def run_with_oom_retry(
+    run: Callable[[list[_Item]], list[_Output]], batch: list[_Item]
+) -> list[_Output]:
+    """Run a batch. If the device runs out of memory, run each half of it in the same way."""
     with suppress(torch.OutOfMemoryError):  # leaving the block frees what the attempt held
         return run(batch)
     if len(batch) == 1:
@@ -85,39 +100,60 @@ def in_halves(run: Callable[[list[_Item]], list[_Done]], batch: list[_Item]) -> 
             "What was finished is in the cache."
         )
     torch.cuda.empty_cache()
-    return in_halves(run, batch[: len(batch) // 2]) + in_halves(run, batch[len(batch) // 2 :])
+    middle = len(batch) // 2
+    return run_with_oom_retry(run, batch[:middle]) + run_with_oom_retry(run, batch[middle:])
 
 
 def workers_hardware() -> Hardware:
-    """For work that goes to Dask's workers if there are any. They must all be alike."""
-    settings = {name: os.environ[name] for name in _SETTINGS if os.environ.get(name)}
-    return (
-        cluster.on_a_worker(choose_hardware, settings)
-        if cluster.is_connected()
-        else choose_hardware()
-    )
+    """Choose for Dask's workers, which must all be alike, or for this machine if none are in use.
+
+    It waits for a worker, as when a batch system has yet to start the first.
+    """
+    client = current_client()
+    if client is None:
+        return choose_hardware()
+    overrides = {name: os.environ[name] for name in _VARIABLES if os.environ.get(name)}
+    return client.submit(choose_hardware, overrides, pure=False).result()
 
 
-def choose_hardware(settings: Mapping[str, str] | None = None) -> Hardware:
-    """The best that is present, unless TONEBENCH_DEVICE or TONEBENCH_PRECISION says otherwise."""
-    present = [f"cuda:{n}" for n in range(torch.cuda.device_count())] * torch.cuda.is_available()
-    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
-    device, precision = map({**os.environ, **(settings or {})}.get, _SETTINGS)
-    device = device or present[0]
-    if re.sub("^cuda$", "cuda:0", device) not in present:
-        raise InputError(f"TONEBENCH_DEVICE is {device!r}; this machine has {', '.join(present)}.")
-    precision = precision or _native_precision(device)
+def choose_hardware(overrides: Mapping[str, str] | None = None) -> Hardware:
+    """Choose the best on this machine, unless TONEBENCH_DEVICE or TONEBENCH_PRECISION is set.
+
+    `overrides` take the place of those environment variables.
+    """
+    environment = {**os.environ, **(overrides or {})}
+    devices = _available_devices()
+    device = environment.get("TONEBENCH_DEVICE") or devices[0]
+    numbered_device = "cuda:0" if device == "cuda" else device
+    if numbered_device not in devices:
+        raise InputError(f"TONEBENCH_DEVICE is {device!r}; this machine has {', '.join(devices)}.")
+
+    precision = environment.get("TONEBENCH_PRECISION") or _default_precision(device)
     if precision not in PRECISIONS:
         raise InputError(
             f"TONEBENCH_PRECISION is {precision!r}, not one of {', '.join(PRECISIONS)}."
         )
-    if precision == "int8" and device != "cpu":
-        raise InputError(f"TONEBENCH_PRECISION is int8, which runs on a CPU and not on {device}.")
-    has_bfloat = device.startswith("cuda") and torch.cuda.get_device_capability(device) >= (8, 0)
-    return Hardware(device, precision.replace("int8", "float32"), precision == "int8", has_bfloat)
+    if precision == "int8":
+        if device != "cpu":
+            raise InputError(
+                f"TONEBENCH_PRECISION is int8, which runs on a CPU and not on {device}."
+            )
+        return Hardware(device, "float32", int8=True)
+    has_bfloat16 = device.startswith("cuda") and torch.cuda.get_device_capability(device) >= (8, 0)
+    return Hardware(device, precision, has_bfloat16=has_bfloat16)
 
 
-def _native_precision(device: str) -> str:
+def _available_devices() -> list[str]:
+    """List this machine's devices, best first."""
+    devices = []
+    if torch.cuda.is_available():
+        devices += [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    if torch.backends.mps.is_available():
+        devices.append("mps")
+    return [*devices, "cpu"]
+
+
+def _default_precision(device: str) -> str:
     if not device.startswith("cuda"):
         return "int8" if device == "cpu" else "float32"  # docs/speed.md says why not bfloat16
     has_tensor_cores = torch.cuda.get_device_capability(device) >= (7, 0)

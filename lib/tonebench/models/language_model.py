@@ -1,12 +1,16 @@
-"""A text or speech language model in transformers: greedy replies, and an answer's likelihood."""
+"""A text or speech language model that runs in transformers, and the `Chat` in front of it."""
 
+from __future__ import annotations
+
+import math
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import soundfile
@@ -16,21 +20,26 @@ from torch.nn.utils.rnn import pad_sequence
 
 from tonebench.errors import InputError, require_extra
 from tonebench.media.audio import SAMPLE_RATE
-from tonebench.models.chat import Chat, Keep, Reply, Request
+from tonebench.models.batching import batched
+from tonebench.models.chat import Chat, Reply, Request, StoreReply
 from tonebench.models.checkpoint import open_checkpoint
-from tonebench.models.cluster import each_batch
-from tonebench.models.hardware import choose_hardware, in_halves, workers_hardware
+from tonebench.models.cluster import map_batches
+from tonebench.models.hardware import choose_hardware, run_with_oom_retry, workers_hardware
 from tonebench.wording import count, listing
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase, ProcessorMixin
+
 _RULES = 1  # raise this with any change that alters a reply
-_SHORTEST_SAMPLES = SAMPLE_RATE // 4  # Qwen2-Audio fails on a clip of under two audio tokens
+_MIN_SAMPLES = SAMPLE_RATE // 4  # Qwen2-Audio fails on a clip of under two audio tokens
 
 
 class _Family(NamedTuple):
-    model_class: str
-    needs: tuple[str, ...] = ()
+    model_class: str  # its name in transformers
+    packages: tuple[str, ...] = ()  # what it needs from the `llm` extra
 
 
+_TEXT_FAMILY = _Family("AutoModelForCausalLM")
 SPEECH_FAMILIES = {
     "qwen2_audio": _Family("Qwen2AudioForConditionalGeneration"),
     "audioflamingo3": _Family("AudioFlamingo3ForConditionalGeneration"),
@@ -41,25 +50,42 @@ SPEECH_FAMILIES = {
 }
 
 
+class ScoredAnswer(NamedTuple):
+    """How well a model predicts an answer that it is shown."""
+
+    losses: torch.Tensor  # of each of the answer's tokens, and of the token that ends it
+    is_greedy: bool  # whether greedy decoding gives this answer
+
+
 class LanguageModel:
+    """A model that generates replies greedily, and gives the likelihood of an answer.
+
+    Args:
+        model: A hub id or a folder.
+        hears: Whether it must be a speech model, which takes audio, or a text model.
+        revision: The hub's commit, if not the newest.
+        spreads: Whether it may run on Dask's workers. They load a copy, so such a model must
+            not be changed here, as an adapter would change it.
+    """
+
     def __init__(
         self, model: str, hears: bool, revision: str | None = None, spreads: bool = False
     ) -> None:
-        """One that `spreads` may run on Dask's workers, and so is never changed here."""
-        self.spreads = spreads
-        self.checkpoint, self._hears = open_checkpoint(model, revision), hears
+        self.checkpoint = open_checkpoint(model, revision)
         self.family = str(self.checkpoint.config().get("model_type"))
         if hears != (self.family in SPEECH_FAMILIES):
-            advice = (
-                f"llm: runs {listing(SPEECH_FAMILIES)}. For a text model, use cascade:{model}"
-                if hears
-                else f"This needs a text model. A recogniser that hears audio is llm:{model}"
-            )
+            if hears:
+                families = listing(SPEECH_FAMILIES)
+                advice = f"llm: runs {families}. For a text model, use cascade:{model}"
+            else:
+                advice = f"This needs a text model. A recogniser that hears audio is llm:{model}"
             raise InputError(f"{model} is a model of type {self.family!r}. {advice}.")
-        self._kind = SPEECH_FAMILIES.get(self.family, _Family("AutoModelForCausalLM"))
-        require_extra("llm", *self._kind.needs)
-        self.hardware = workers_hardware() if spreads else choose_hardware()
-        self._dtype = self.hardware.language_dtype
+        self._model_class, packages = SPEECH_FAMILIES.get(self.family, _TEXT_FAMILY)
+        require_extra("llm", *packages)
+        self._takes_audio = hears
+        self.use_cluster = spreads
+        self.hardware = workers_hardware() if self.use_cluster else choose_hardware()
+        self._dtype = self.hardware.language_model_dtype
         self.recipe = {
             "family": self.family,
             "revision": self.checkpoint.revision,
@@ -69,94 +95,56 @@ class LanguageModel:
             "rules": _RULES,
         }
 
+    @property
+    def max_seconds(self) -> float:
+        """The longest clip that it takes whole. Its processor silently drops the rest."""
+        if not self._takes_audio or self.family == "voxtral":
+            return math.inf
+        window_seconds = self.checkpoint.preprocessor().get("chunk_length", 30)
+        return float(600 if self.family == "audioflamingo3" else window_seconds)
+
     @cached_property
-    def _processor(self) -> Any:
-        processor = self.checkpoint.load_processor(with_audio=self._hears)
-        tokenizer = getattr(processor, "tokenizer", processor)
+    def network(self) -> PreTrainedModel:
+        """The transformers model, which is loaded on first use."""
+        import transformers
+
+        model_class = getattr(transformers, self._model_class)
+        model, report = self.checkpoint.load_with_report(model_class, dtype=self._dtype)
+        if missing := sorted(report["missing_keys"]):
+            raise InputError(
+                f"{self.checkpoint.name} lacks {count(len(missing), 'tensor')} of weights "
+                f"({listing(missing, limit=2)}). They would be random, so it cannot be scored."
+            )
+        return model.to(self.hardware.device)
+
+    @cached_property
+    def _processor(self) -> ProcessorMixin | PreTrainedTokenizerBase:
+        processor = self.checkpoint.load_processor(with_audio=self._takes_audio)
         if self.family != "voxtral" and not processor.chat_template:
             raise InputError(f"{self.checkpoint.name} has no chat template. Use an instruct model.")
+        tokenizer = getattr(processor, "tokenizer", processor)
         tokenizer.padding_side = "left"
         if tokenizer.pad_token_id is None:
             tokenizer.pad_token = tokenizer.eos_token
         return processor
 
     @property
-    def _tokenizer(self) -> Any:
+    def _tokenizer(self) -> PreTrainedTokenizerBase:
         return getattr(self._processor, "tokenizer", self._processor)
 
-    @property
-    def longest_seconds(self) -> float:
-        """Its processor silently drops the rest of a longer clip."""
-        if not self._hears or self.family == "voxtral":
-            return np.inf
-        window = self.checkpoint.preprocessor().get("chunk_length", 30)
-        return float(600 if self.family == "audioflamingo3" else window)
-
-    @cached_property
-    def network(self) -> Any:
-        import transformers
-
-        model_class = getattr(transformers, self._kind.model_class)
-        model, report = self.checkpoint.load_with_report(model_class, dtype=self._dtype)
-        if absent := sorted(report["missing_keys"]):
-            raise InputError(
-                f"{self.checkpoint.name} lacks {count(len(absent), 'tensor')} of weights "
-                f"({listing(absent, limit=2)}). They would be random, so it cannot be scored."
-            )
-        return model.to(self.hardware.device)
-
     def start(self) -> Executor:
+        """Return the one thread that batches run on."""
         return ThreadPoolExecutor(1)
 
-    def replies(self, requests: list[Request]) -> list[Reply]:
-        return in_halves(self.likelihoods if requests[0].choices else self.generate, requests)
-
-    def _inputs(self, requests: Sequence[Request]) -> dict[str, Any]:
-        processor, options = self._processor, {"padding": True, "return_tensors": "pt"}
-        if not self._hears:
-            chats = [[{"role": "user", "content": request.text}] for request in requests]
-            inputs = processor.apply_chat_template(
-                chats, add_generation_prompt=True, return_dict=True, **options
-            )
-            return {n: inputs[n].to(self.hardware.device) for n in ("input_ids", "attention_mask")}
-        audio = [request.audio() for request in requests if request.audio]
-        audio = [np.pad(clip, (0, max(0, _SHORTEST_SAMPLES - len(clip)))) for clip in audio]
-        with tempfile.TemporaryDirectory() as folder:
-            paths = [str(Path(folder, f"{number}.wav")) for number in range(len(audio))]
-            turns = [
-                [
-                    {
-                        "role": "user",
-                        "content": [
-                            {"type": "audio", "path": path},
-                            {"type": "text", "text": r.text},
-                        ],
-                    }
-                ]
-                for r, path in zip(requests, paths, strict=True)
-            ]
-            if self.family == "voxtral":  # its tokenizer takes only files
-                for path, clip in zip(paths, audio, strict=True):
-                    soundfile.write(path, clip, SAMPLE_RATE, "FLOAT")
-                inputs = processor.apply_chat_template(turns)
-            else:
-                texts = processor.apply_chat_template(
-                    turns, add_generation_prompt=True, tokenize=False
-                )
-                inputs = processor(
-                    text=texts,
-                    audio=audio,
-                    text_kwargs=options,
-                    audio_kwargs=options | {"sampling_rate": SAMPLE_RATE, "padding": "max_length"},
-                )
-        return dict(inputs.to(self.hardware.device, dtype=self._dtype))
+    def answer_batch(self, requests: list[Request]) -> list[Reply]:
+        """Reply to requests that share one limit on tokens and one number of choices."""
+        answer = self.likelihoods if requests[0].choices else self.generate
+        return run_with_oom_retry(answer, requests)
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
-        """The requests share one limit on tokens."""
-        inputs, known = self._inputs(requests), self.network.generation_config.eos_token_id
-        ends = {self._tokenizer.eos_token_id, *(known if isinstance(known, list) else [known])} - {
-            None
-        }
+        """Decode greedily. The requests share one limit on tokens."""
+        inputs = self._inputs(requests)
+        end_tokens = self._end_tokens()
         with torch.no_grad(), self.hardware.autocast(self._dtype):
             output = self.network.generate(
                 **inputs,
@@ -164,97 +152,160 @@ class LanguageModel:
                 do_sample=False,
                 num_beams=1,
                 repetition_penalty=1.0,
-                eos_token_id=sorted(ends),
+                eos_token_id=sorted(end_tokens),
                 pad_token_id=self._tokenizer.pad_token_id,
             )
+        prompt_length = inputs["input_ids"].shape[1]
         replies = []
-        for tokens in output[:, inputs["input_ids"].shape[1] :].tolist():
-            end = next((place for place, token in enumerate(tokens) if token in ends), None)
+        for tokens in output[:, prompt_length:].tolist():
+            end = next((n for n, token in enumerate(tokens) if token in end_tokens), None)
             text = self._tokenizer.decode(tokens[:end], skip_special_tokens=True)
             replies.append(Reply(text, cut_off=end is None))
         return replies
 
-    def graded(
-        self, requests: Sequence[Request], answers: Sequence[str]
-    ) -> list[tuple[torch.Tensor, bool]]:
-        """The loss on each answer's tokens and end, and whether greedy decoding gives it."""
-        inputs, device, tokenizer = self._inputs(requests), self.hardware.device, self._tokenizer
-        targets = [
-            torch.tensor(
-                [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id],
-                device=device,
+    def _end_tokens(self) -> set[int]:
+        """Return each token that ends a reply, by the model's account or the tokenizer's."""
+        configured = self.network.generation_config.eos_token_id
+        tokens = configured if isinstance(configured, list) else [configured]
+        return {token for token in (self._tokenizer.eos_token_id, *tokens) if token is not None}
+
+    def likelihoods(self, requests: Sequence[Request]) -> list[Reply]:
+        """Give the log-likelihood of each choice. The requests have equally many choices."""
+        by_choice = []
+        with torch.no_grad():
+            for answers in zip(*(request.choices for request in requests), strict=True):
+                scored = self.score_answers(requests, answers)
+                by_choice.append([-float(answer.losses.sum()) for answer in scored])
+        if not np.isfinite(by_choice).all():
+            raise InputError(
+                f"{self.checkpoint.name} gave likelihoods that are not numbers. "
+                "If it ran in half precision, set TONEBENCH_PRECISION=float32."
             )
-            for text in answers
-        ]
+        return [Reply(log_likelihoods=row) for row in zip(*by_choice, strict=True)]
+
+    def score_answers(
+        self, requests: Sequence[Request], answers: Sequence[str]
+    ) -> list[ScoredAnswer]:
+        """Score one answer to each request by teacher forcing, with gradients if they are on."""
+        inputs = self._inputs(requests)
+        targets = [self._encode_answer(answer) for answer in answers]
+        logits = self._answer_logits(inputs, targets)
+        logits_by_answer = logits.split([len(target) for target in targets])
+        scored = []
+        for answer_logits, target in zip(logits_by_answer, targets, strict=True):
+            losses = functional.cross_entropy(answer_logits, target, reduction="none")
+            is_greedy = bool((answer_logits.argmax(1) == target).all())
+            scored.append(ScoredAnswer(losses, is_greedy))
+        return scored
+
+    def _encode_answer(self, answer: str) -> torch.Tensor:
+        tokens = self._tokenizer.encode(answer, add_special_tokens=False)
+        return torch.tensor([*tokens, self._tokenizer.eos_token_id], device=self.hardware.device)
+
+    def _answer_logits(
+        self, inputs: dict[str, torch.Tensor], targets: list[torch.Tensor]
+    ) -> torch.Tensor:
+        """Return a row of logits for each token of each target, given all that comes before it."""
         prompts = [
-            ids[own.bool()]
-            for ids, own in zip(inputs["input_ids"], inputs["attention_mask"], strict=True)
+            ids[mask.bool()]
+            for ids, mask in zip(inputs["input_ids"], inputs["attention_mask"], strict=True)
         ]
         rows = [
             torch.cat([prompt, target[:-1]])
             for prompt, target in zip(prompts, targets, strict=True)
         ]
-        ids = pad_sequence(rows, batch_first=True, padding_value=tokenizer.pad_token_id)
-        places = torch.arange(ids.shape[1], device=device)
-        real = torch.stack([places < len(row) for row in rows])
-        scored = real & torch.stack([places >= len(prompt) - 1 for prompt in prompts])
+        ids = pad_sequence(rows, batch_first=True, padding_value=self._tokenizer.pad_token_id)
+        positions = torch.arange(ids.shape[1], device=self.hardware.device)
+        is_token = torch.stack([positions < len(row) for row in rows])
+        is_scored = is_token & torch.stack([positions >= len(prompt) - 1 for prompt in prompts])
+        inputs = inputs | {"input_ids": ids, "attention_mask": is_token.long()}
         # Logits for the prompt's positions would take most of the memory, and are of no use.
         head = self.network.get_output_embeddings()
         with (
-            head.register_forward_pre_hook(lambda _, given: given[0][scored]),
+            head.register_forward_pre_hook(lambda _, hidden: hidden[0][is_scored]),
             self.hardware.autocast(self._dtype),
         ):
-            inputs |= {"input_ids": ids, "attention_mask": real.long()}
-            logits = self.network(**inputs, use_cache=False).logits.float()
-        return [
-            (
-                functional.cross_entropy(own, target, reduction="none"),
-                bool((own.argmax(1) == target).all()),
-            )
-            for own, target in zip(logits.split(list(map(len, targets))), targets, strict=True)
-        ]
+            return self.network(**inputs, use_cache=False).logits.float()
 
-    def likelihoods(self, requests: Sequence[Request]) -> list[Reply]:
-        """The requests have equally many choices."""
-        with torch.no_grad():
-            columns = [
-                [-float(losses.sum()) for losses, _ in self.graded(requests, answers)]
-                for answers in zip(*(request.choices for request in requests), strict=True)
-            ]
-        if not np.isfinite(columns).all():
-            raise InputError(
-                f"{self.checkpoint.name} gave likelihoods that are not numbers. "
-                "If it ran in half precision, set TONEBENCH_PRECISION=float32."
-            )
-        return [Reply(log_likelihoods=row) for row in zip(*columns, strict=True)]
+    def _inputs(self, requests: Sequence[Request]) -> dict[str, torch.Tensor]:
+        """Turn requests into the network's inputs, padded on the left and on the device."""
+        return self._speech_inputs(requests) if self._takes_audio else self._text_inputs(requests)
+
+    def _text_inputs(self, requests: Sequence[Request]) -> dict[str, torch.Tensor]:
+        chats = [[{"role": "user", "content": request.text}] for request in requests]
+        inputs = self._processor.apply_chat_template(
+            chats, add_generation_prompt=True, return_dict=True, padding=True, return_tensors="pt"
+        )
+        names = ("input_ids", "attention_mask")
+        return {name: inputs[name].to(self.hardware.device) for name in names}
+
+    def _speech_inputs(self, requests: Sequence[Request]) -> dict[str, torch.Tensor]:
+        processor = self._processor
+        audio = [request.audio() for request in requests if request.audio]
+        audio = [np.pad(clip, (0, max(0, _MIN_SAMPLES - len(clip)))) for clip in audio]
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [str(Path(folder, f"{number}.wav")) for number in range(len(audio))]
+            chats = []
+            for request, path in zip(requests, paths, strict=True):
+                content = [{"type": "audio", "path": path}, {"type": "text", "text": request.text}]
+                chats.append([{"role": "user", "content": content}])
+            if self.family == "voxtral":  # its tokenizer takes only files
+                for path, clip in zip(paths, audio, strict=True):
+                    soundfile.write(path, clip, SAMPLE_RATE, "FLOAT")
+                inputs = processor.apply_chat_template(chats)
+            else:
+                texts = processor.apply_chat_template(
+                    chats, add_generation_prompt=True, tokenize=False
+                )
+                inputs = processor(
+                    text=texts,
+                    audio=audio,
+                    text_kwargs={"padding": True, "return_tensors": "pt"},
+                    audio_kwargs={
+                        "padding": "max_length",
+                        "return_tensors": "pt",
+                        "sampling_rate": SAMPLE_RATE,
+                    },
+                )
+        return dict(inputs.to(self.hardware.device, dtype=self._dtype))
 
 
 class LocalChat(Chat):
+    """A chat with a `LanguageModel`, which answers in batches of `at_once` requests.
+
+    `adapter` is a pair: what identifies a LoRA adapter, and a function that puts it in the model.
+    """
+
     def __init__(
         self,
         model: LanguageModel,
         at_once: int,
         adapter: tuple[str, Callable[[], None]] | None = None,
     ) -> None:
-        """`adapter` is what identifies one, and how to put it in place."""
-        super().__init__(model.recipe | ({"adapter": adapter[0]} if adapter else {}))
-        self.model, self._at_once, self._adapter = model, at_once, adapter
-        self.longest_seconds = model.longest_seconds
+        recipe = dict(model.recipe)
+        self._load_adapter: Callable[[], None] | None = None
+        if adapter:
+            recipe["adapter"], self._load_adapter = adapter
+        super().__init__(recipe)
+        self.model = model
+        self.longest_seconds = model.max_seconds
+        self._batch_size = at_once
 
-    def answer(self, requests: list[Request], keep: Keep) -> Iterator[int]:
-        if self._adapter:
-            self._adapter[1]()
-        alike: dict[tuple[int, int], list[Request]] = {}
-        for request in sorted(requests, key=lambda request: len(request.text)):
-            alike.setdefault((request.max_tokens, len(request.choices)), []).append(request)
-        batches = [
-            group[start : start + self._at_once]
-            for group in alike.values()
-            for start in range(0, len(group), self._at_once)
-        ]
-        for batch, replies in each_batch(
-            self.model, LanguageModel.replies, batches, self.model.spreads
-        ):
+    def answer(self, requests: list[Request], store: StoreReply) -> Iterator[int]:
+        if self._load_adapter:
+            self._load_adapter()
+        batches = self._batches(requests)
+        finished = map_batches(
+            self.model, LanguageModel.answer_batch, batches, self.model.use_cluster
+        )
+        for batch, replies in finished:
             for request, reply in zip(batch, replies, strict=True):
-                keep(request, reply)
+                store(request, reply)
             yield len(batch)
+
+    def _batches(self, requests: list[Request]) -> list[list[Request]]:
+        """Batch requests of similar length that share a limit on tokens and a number of choices."""
+        groups = defaultdict(list)
+        for request in sorted(requests, key=lambda request: len(request.text)):
+            groups[request.max_tokens, len(request.choices)].append(request)
+        return [batch for group in groups.values() for batch in batched(group, self._batch_size)]

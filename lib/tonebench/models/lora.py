@@ -1,102 +1,131 @@
 """Low-rank adapters on a language model's attention, through peft."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import safetensors.torch
 import torch
 
+from tonebench.models.batching import batched
 from tonebench.models.chat import Request
 from tonebench.models.language_model import LanguageModel
 from tonebench.models.training import Weights
 
-RANK, ALPHA = 8, 16
-WEIGHTS, CONFIG = "adapter_model.safetensors", "adapter_config.json"
+if TYPE_CHECKING:
+    from peft import PeftModel
 
-_ATTENTION = r"(?!.*(audio_tower|visual)).*self_attn\.[qkvo]_proj"
+RANK = 8
+ALPHA = 16
+WEIGHTS = "adapter_model.safetensors"
+CONFIG = "adapter_config.json"
+
+_TARGET_MODULES = r"(?!.*(audio_tower|visual)).*self_attn\.[qkvo]_proj"
 _PROMPT_SECONDS = 6  # the text of a prompt costs about as much as this much audio
+_VALIDATION_BATCH_SIZE = 4
 
 
 class LoraAdapter:
-    """A model with room for one adapter at a time."""
+    """Gives a model room for one adapter at a time.
+
+    With `projector`, the adapter also holds the layer that maps audio into the language model.
+    """
 
     def __init__(self, model: LanguageModel, projector: bool) -> None:
-        self.model, self._projector = model, projector
+        self.model = model
+        self._trains_projector = projector
 
     @cached_property
-    def _wrapped(self) -> Any:
+    def _peft_model(self) -> PeftModel:
+        """The network with adapter layers, which are added to it in place on first use."""
         import peft
 
-        name = "audio_tower.proj" if "omni" in self.model.family else "multi_modal_projector"
+        projector = "audio_tower.proj" if "omni" in self.model.family else "multi_modal_projector"
         config = peft.LoraConfig(
             r=RANK,
             lora_alpha=ALPHA,
-            target_modules=_ATTENTION,
-            modules_to_save=[name] * self._projector or None,
+            target_modules=_TARGET_MODULES,
+            modules_to_save=[projector] if self._trains_projector else None,
         )
         network = self.model.network
         with torch.random.fork_rng():
             torch.manual_seed(0)
-            wrapped = peft.get_peft_model(network, config)
-        for weights in wrapped.parameters():
-            if weights.requires_grad:
-                weights.data = weights.data.float()
-        self._untrained = _exported(wrapped)
-        return wrapped.eval()
+            peft_model = peft.get_peft_model(network, config)
+        for parameter in peft_model.parameters():
+            if parameter.requires_grad:
+                parameter.data = parameter.data.float()
+        self._untrained = _serialise(peft_model)
+        return peft_model.eval()
 
     def load(self, weights: bytes | None) -> None:
-        """With None, as it was before any training."""
+        """Put an adapter's weights in place or, with None, those from before any training."""
         import peft
 
-        wrapped = self._wrapped
+        peft_model = self._peft_model  # which also sets `_untrained`
         state = safetensors.torch.load(weights or self._untrained)
         if state.keys() != safetensors.torch.load(self._untrained).keys():
             raise ValueError("the adapter's weights are for another model")
-        peft.set_peft_model_state_dict(wrapped, state)
+        peft.set_peft_model_state_dict(peft_model, state)
 
     def export(self, trained: Weights) -> bytes:
-        """From what a `Trainer` gives to peft's own format."""
+        """Convert the weights that a `Trainer` gives to the content of peft's weights file."""
         self.model.network.load_state_dict(trained, strict=False)
-        return _exported(self._wrapped)
+        return _serialise(self._peft_model)
 
     def config(self) -> bytes:
-        settings = self._wrapped.peft_config["default"].to_dict() | {
-            "base_model_name_or_path": None
-        }
+        """Return the content of peft's configuration file, without the base model's path."""
+        settings = self._peft_model.peft_config["default"].to_dict()
+        settings["base_model_name_or_path"] = None
         return json.dumps(settings, indent=1, default=sorted).encode()
 
 
-def _exported(wrapped: Any) -> bytes:
+def _serialise(peft_model: PeftModel) -> bytes:
     import peft
 
-    state = peft.get_peft_model_state_dict(wrapped, save_embedding_layers=False)
-    return safetensors.torch.save({name: w.cpu().contiguous() for name, w in state.items()})
+    state = peft.get_peft_model_state_dict(peft_model, save_embedding_layers=False)
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in state.items()}
+    return safetensors.torch.save(tensors)
 
 
 class AnswerExamples:
-    """Requests and their answers as a `training.Task`. The first `training` are trained on."""
+    """Requests and their answers as a `training.Task`.
+
+    Args:
+        model: The model, with an adapter in place.
+        clips: Each clip's id, seconds, request and answer.
+        training: How many of the first clips are trained on. The rest are for validation.
+    """
 
     def __init__(
         self,
         model: LanguageModel,
-        clips: Sequence[tuple[str, float, Request, str]],  # id, seconds, request and answer
+        clips: Sequence[tuple[str, float, Request, str]],
         training: int,
     ) -> None:
-        self._model, self._clips = model, clips
+        self._model = model
+        self._requests = [request for _, _, request, _ in clips]
+        self._answers = [answer for _, _, _, answer in clips]
         self.module: torch.nn.Module = model.network
-        self.ids: Sequence[str] = [clip[0] for clip in clips[:training]]
-        self.seconds: Sequence[float] = [clip[1] + _PROMPT_SECONDS for clip in clips[:training]]
+        self.ids: Sequence[str] = [clip_id for clip_id, *_ in clips[:training]]
+        self.seconds: Sequence[float] = [
+            seconds + _PROMPT_SECONDS for _, seconds, _, _ in clips[:training]
+        ]
 
     def losses(self, positions: list[int]) -> tuple[torch.Tensor, int]:
-        """On the answer's tokens only."""
-        _, _, requests, answers = zip(*(self._clips[place] for place in positions), strict=True)
-        graded = self._model.graded(requests, answers)
-        return torch.stack([loss.mean() for loss, _ in graded]), sum(hit for _, hit in graded)
+        """Return each clip's mean loss on its answer's tokens only, and how many are right."""
+        requests = [self._requests[position] for position in positions]
+        answers = [self._answers[position] for position in positions]
+        scored = self._model.score_answers(requests, answers)
+        losses = torch.stack([answer.losses.mean() for answer in scored])
+        return losses, sum(answer.is_greedy for answer in scored)
 
     def validate(self) -> tuple[float, float]:
-        positions = list(range(len(self.ids), len(self._clips)))
-        parts = [self.losses(positions[start : start + 4]) for start in range(0, len(positions), 4)]
-        loss, hits = sum(float(losses.sum()) for losses, _ in parts), sum(n for _, n in parts)
-        return loss / len(positions), hits / len(positions)
+        """Return the mean loss and the accuracy on the validation clips."""
+        positions = range(len(self.ids), len(self._requests))
+        batches = [self.losses(batch) for batch in batched(positions, _VALIDATION_BATCH_SIZE)]
+        total_loss = sum(float(losses.sum()) for losses, _ in batches)
+        total_correct = sum(correct for _, correct in batches)
+        return total_loss / len(positions), total_correct / len(positions)

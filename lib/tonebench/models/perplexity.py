@@ -1,7 +1,10 @@
-"""How surprising each reply is to a causal language model, read on its own."""
+"""How surprising each reply is to a causal language model that reads it without any context."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -15,16 +18,25 @@ from tonebench.models.checkpoint import open_checkpoint, quiet
 from tonebench.models.hardware import choose_hardware
 from tonebench.progress import Bar
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 _RULES = 1  # raise this with any change that alters a loss
-_TOKENS_AT_ONCE = 1024  # and at most in one window; each has a score for every word
+_MAX_TOKENS = 1024  # in a batch and in a window, since each has a logit for the whole vocabulary
 
 
 class PerplexityModel:
+    """A causal language model whose loss on each text is cached."""
+
     def __init__(self, model: str) -> None:
-        self._checkpoint, self._device = open_checkpoint(model), choose_hardware().device
-        self.title, kinds = self._checkpoint.title, self._checkpoint.config().get("architectures")
-        if kinds and not kinds[0].endswith(("CausalLM", "LMHeadModel")):
-            raise InputError(f"{self.title} is a {kinds[0]}, and perplexity needs a causal model.")
+        self._checkpoint = open_checkpoint(model)
+        self._device = choose_hardware().device
+        self.title = self._checkpoint.title
+        saved_as = self._checkpoint.config().get("architectures")
+        if saved_as and not saved_as[0].endswith(("CausalLM", "LMHeadModel")):
+            raise InputError(
+                f"{self.title} is a {saved_as[0]}, and perplexity needs a causal model."
+            )
         self.recipe = {
             "revision": self._checkpoint.revision,
             "precision": "float32",
@@ -33,39 +45,58 @@ class PerplexityModel:
         }
 
     def losses(self, texts: Sequence[str]) -> np.ndarray:
-        """Each text's mean loss in nats a token, after a start token. NaN for an empty one."""
+        """Return each text's mean loss in nats a token, after a start token. NaN if it is empty."""
         cache = Cache("losses", self.recipe)
-        known = {text: cache.get_json(hash_of(text)) for text in texts if text}
-        if todo := [text for text, loss in known.items() if loss is None]:
-            for text, loss in zip(todo, self._measured(todo), strict=True):
+        losses = {text: cache.get_json(hash_of(text)) for text in texts if text}
+        if pending := [text for text, loss in losses.items() if loss is None]:
+            for text, loss in zip(pending, self._compute_losses(pending), strict=True):
                 cache.put_json(hash_of(text), loss)
-                known[text] = loss
-        return np.array([known.get(text, np.nan) for text in texts], float)
+                losses[text] = loss
+        return np.array([losses.get(text, np.nan) for text in texts], float)
 
     @torch.inference_mode()
-    def _measured(self, texts: list[str]) -> list[float]:
+    def _compute_losses(self, texts: list[str]) -> list[float]:
         from transformers import AutoModelForCausalLM
 
         model = self._checkpoint.load(AutoModelForCausalLM, needed=("",)).to(self._device)
         tokenizer = self._checkpoint.load_processor(with_audio=False)
-        start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-        room = min(getattr(model.config, "max_position_embeddings", np.inf), _TOKENS_AT_ONCE) - 1
+        start_token = tokenizer.bos_token_id
+        if start_token is None:
+            start_token = tokenizer.eos_token_id
         with quiet():  # it warns of texts longer than the model's window
-            tokens = tokenizer(texts, add_special_tokens=False, split_special_tokens=True).input_ids
-        owners, windows = [], []
-        for number, own in enumerate(tokens):
-            for first in range(0, len(own), int(room)):
-                owners.append(number)
-                windows.append(torch.tensor([start, *own][first : first + int(room) + 1]))
+            encoded = tokenizer(texts, add_special_tokens=False, split_special_tokens=True)
+
+        # A long text is read in windows. Each starts with the last token of the one before.
+        max_positions = getattr(model.config, "max_position_embeddings", _MAX_TOKENS)
+        stride = int(min(max_positions, _MAX_TOKENS)) - 1
+        windows = []
+        text_of_window = []
+        for number, tokens in enumerate(encoded.input_ids):
+            sequence = [start_token, *tokens]
+            for first in range(0, len(tokens), stride):
+                windows.append(torch.tensor(sequence[first : first + stride + 1]))
+                text_of_window.append(number)
+
         totals = np.zeros(len(texts))
-        batches = list(batches_by_length(list(map(len, windows)), _TOKENS_AT_ONCE))
-        for batch in Bar(batches, desc="Perplexity", delay=1):
-            # Padding comes last, where no token of a causal model can see it.
-            ids = pad_sequence([windows[n] for n in batch], True, start).to(self._device)
-            for n, row, logits in zip(batch, ids, model(ids[:, :-1]).logits, strict=True):
-                size = len(windows[n]) - 1
-                loss = functional.cross_entropy(logits[:size], row[1 : size + 1], reduction="sum")
-                totals[owners[n]] += loss.item()
+        for position, loss in self._window_losses(model, windows, pad_token=start_token):
+            totals[text_of_window[position]] += loss
         return [
-            total / len(own) if own else np.nan for total, own in zip(totals, tokens, strict=True)
+            total / len(tokens) if tokens else np.nan
+            for total, tokens in zip(totals, encoded.input_ids, strict=True)
         ]
+
+    def _window_losses(
+        self, model: PreTrainedModel, windows: list[torch.Tensor], pad_token: int
+    ) -> Iterator[tuple[int, float]]:
+        """Yield each window's position, and the summed loss of all its tokens but the first."""
+        batches = list(batches_by_length([len(window) for window in windows], _MAX_TOKENS))
+        for positions in Bar(batches, desc="Perplexity", delay=1):
+            batch = [windows[position] for position in positions]
+            # Padding comes last, where no token of a causal model can see it.
+            ids = pad_sequence(batch, batch_first=True, padding_value=pad_token).to(self._device)
+            for position, row, logits in zip(
+                positions, ids, model(ids[:, :-1]).logits, strict=True
+            ):
+                targets = row[1 : len(windows[position])]
+                loss = functional.cross_entropy(logits[: len(targets)], targets, reduction="sum")
+                yield position, loss.item()

@@ -4,7 +4,6 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,8 @@ import torch
 
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
-from tonebench.models.batching import windows
-from tonebench.models.checkpoint import Checkpoint, open_checkpoint
+from tonebench.models.batching import split_into_windows
+from tonebench.models.checkpoint import Checkpoint, count_layers, open_checkpoint
 from tonebench.models.encoder import Encoder
 from tonebench.models.features import Features
 from tonebench.models.hardware import workers_hardware
@@ -21,14 +20,19 @@ from tonebench.models.hardware import workers_hardware
 _RULES = 1  # raise this with any change that alters an x-vector
 _WINDOW_SAMPLES = 30 * SAMPLE_RATE
 _DEFAULT_LAYER = 2  # later layers learn the words, and lose the voice
+_XVECTOR_WEIGHTS = ("wav", "unispeech", "data2vec", "projector", "tdnn", "feature_extractor")
+_PROGRESS_TITLE = "Voices"
 
 
 class XVectors:
+    """A `features.Extractor` whose vector is a speaker-verification model's embedding."""
+
     batch_seconds = 30
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint, self._hardware = checkpoint, workers_hardware()
-        self._loaded: tuple[Any, Any] | None = None
+        self._checkpoint = checkpoint
+        self._hardware = workers_hardware()
+        self._is_loaded = False
         self.recipe = {
             "family": "x-vector",
             "revision": checkpoint.revision,
@@ -38,54 +42,67 @@ class XVectors:
         }
 
     def start(self) -> AbstractContextManager[Executor]:
+        """Load the weights, and return the threads to call this from."""
         from transformers import AutoModelForAudioXVector
 
-        if self._loaded is None:
-            needed = ("wav", "unispeech", "data2vec", "projector", "tdnn", "feature_extractor")
-            model = self._checkpoint.load(AutoModelForAudioXVector, needed)
-            self._loaded = model.to(self._hardware.device), self._checkpoint.load_front_end(False)
+        if not self._is_loaded:
+            model = self._checkpoint.load(AutoModelForAudioXVector, needed=_XVECTOR_WEIGHTS)
+            self._feature_extractor = self._checkpoint.load_feature_extractor()
+            self._model = model.to(self._hardware.device)
+            self._is_loaded = True
         return self._hardware.workers()
 
     @torch.inference_mode()
     def __call__(self, clips: list[np.ndarray]) -> list[np.ndarray]:
-        """One window at a time, since group norm would take in any padding."""
-        return [
-            np.mean([self._embedded(w) for w in windows(clip, 0, _WINDOW_SAMPLES)], axis=0)
-            for clip in clips
-        ]
+        vectors = []
+        for clip in clips:
+            windows = split_into_windows(clip, 0, _WINDOW_SAMPLES)
+            vectors.append(np.mean([self._embed(window) for window in windows], axis=0))
+        return vectors
 
-    def _embedded(self, window: np.ndarray) -> np.ndarray:
-        assert self._loaded
-        model, front_end = self._loaded
-        samples = front_end(window, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_values
-        return model(samples.to(self._hardware.device)).embeddings[0].cpu().numpy()
+    def _embed(self, window: np.ndarray) -> np.ndarray:
+        """Embed one window. This is never batched, since group norm would take in any padding."""
+        inputs = self._feature_extractor(window, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        output = self._model(inputs.input_values.to(self._hardware.device))
+        return output.embeddings[0].cpu().numpy()
 
 
 class SpeakerEncoder:
-    """From `MODEL`, or `MODEL+layer=N`."""
+    """Embeds voices with the model that `spec` names, as `MODEL` or `MODEL+layer=N`.
 
-    def __init__(self, written: str) -> None:
-        model, has_layer, layer = written.partition("+layer=")
+    A speaker-verification model gives its x-vector, and `layer` is then None. Any other encoder,
+    or one whose layer is named, gives that layer's mean over time.
+    """
+
+    def __init__(self, spec: str) -> None:
+        model, has_layer, layer = spec.partition("+layer=")
         checkpoint = open_checkpoint(model)
-        config, self.title = checkpoint.config(), checkpoint.title
+        config = checkpoint.config()
+        self.title = checkpoint.title
         self.layer: int | None = None
-        if not has_layer and str(config.get("architectures")).count("ForXVector"):
-            self._features = Features(XVectors(checkpoint), "SpeakerEncoder")
+        if not has_layer and "ForXVector" in str(config.get("architectures")):
+            self._features = Features(XVectors(checkpoint), _PROGRESS_TITLE)
             return
-        layers = config.get("encoder_layers") or config.get("num_hidden_layers", 0)
-        if has_layer and not (layer.isdecimal() and int(layer) <= layers):
-            raise InputError(f"{self.title} has the layers 0 to {layers}, and not {layer!r}.")
-        self.layer = int(layer) if has_layer else min(_DEFAULT_LAYER, layers)
-        self.title, self._depth = f"{self.title}+layer={self.layer}", min(self.layer + 1, layers)
+
+        n_layers = count_layers(config)
+        if has_layer and not (layer.isdecimal() and int(layer) <= n_layers):
+            raise InputError(f"{self.title} has the layers 0 to {n_layers}, and not {layer!r}.")
+        self.layer = int(layer) if has_layer else min(_DEFAULT_LAYER, n_layers)
+        self.title += f"+layer={self.layer}"
+        self._depth = min(self.layer + 1, n_layers)
         hardware = replace(workers_hardware(), int8=False)
         encoder = Encoder(model, hardware=hardware, trims=True, depth=self._depth)
-        self._features = Features(encoder, "SpeakerEncoder")
+        self._features = Features(encoder, _PROGRESS_TITLE)
 
     def embed(self, clips: pd.DataFrame) -> np.ndarray:
+        """Return a row for the voice in each clip."""
         vectors = self._features.matrix(clips).astype(float)
         if self.layer is None:
             return vectors
-        return vectors.reshape(len(clips), self._depth + 1, 2, -1)[:, self.layer, 0].copy()
+        # By clip, layer, mean or standard deviation, and width.
+        statistics = vectors.reshape(len(clips), self._depth + 1, 2, -1)
+        return statistics[:, self.layer, 0].copy()
 
-    def provenance(self) -> dict[str, Any]:
-        return {"model": self.title} | self._features.provenance()
+    def provenance(self) -> dict[str, object]:
+        """Return the model's title, with the provenance of its features."""
+        return {"model": self.title, **self._features.provenance()}

@@ -7,8 +7,8 @@ import json
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Protocol
+from dataclasses import asdict, dataclass, field
+from typing import Protocol
 
 import numpy as np
 import safetensors.torch
@@ -21,7 +21,8 @@ from tonebench.models.hardware import Hardware
 from tonebench.progress import Bar, say
 from tonebench.wording import listing
 
-CHECKPOINT_SECONDS = 60
+CHECKPOINT_SECONDS = 60  # the least time between two saves within an epoch; 0 saves every step
+
 _WARM_UP = 0.1  # of all steps
 
 Weights = dict[str, torch.Tensor]
@@ -29,167 +30,246 @@ Weights = dict[str, torch.Tensor]
 
 @dataclass(frozen=True)
 class Schedule:
-    epochs: int
-    patience: int
-    rate: float
-    decay: float
-    batch: int
+    """The hyperparameters of a training run with AdamW, under the names of a system's options."""
+
+    epochs: int  # at most
+    patience: int  # training stops this many epochs after the best one
+    rate: float  # the learning rate
+    decay: float  # the weight decay
+    batch: int  # clips in each step
     accumulate: int  # the fewest passes in which a batch's gradient is added up
     anneal: bool  # raise the rate from zero over the first steps, and lower it to zero at the end
     head_rate: float | None  # for the module's `head`, which starts from random weights
 
 
-def schedule_of(settings: Mapping[str, Any]) -> Schedule:
-    names = (setting.name for setting in fields(Schedule))
-    values: dict[str, Any] = {name: settings.get(name.replace("_", "-")) for name in names}
-    return Schedule(**values)
+def schedule_of(settings: Mapping[str, object]) -> Schedule:
+    """Read a schedule from a system's options, such as `+epochs=3`."""
+    numbers = {name: value for name, value in settings.items() if isinstance(value, int | float)}
+    return Schedule(
+        epochs=int(numbers["epochs"]),
+        patience=int(numbers["patience"]),
+        rate=numbers["rate"],
+        decay=numbers["decay"],
+        batch=int(numbers["batch"]),
+        accumulate=int(numbers["accumulate"]),
+        anneal=bool(settings.get("anneal")),
+        head_rate=numbers.get("head-rate"),
+    )
 
 
 class Task(Protocol):
+    """A network with the clips that it is trained and validated on."""
+
     module: torch.nn.Module
     ids: Sequence[str]  # of the training clips
-    seconds: Sequence[float]
+    seconds: Sequence[float]  # what each training clip costs in a batch
 
     def losses(self, positions: list[int]) -> tuple[torch.Tensor, int]:
-        """The loss of each of these training clips, and how many of them are right."""
+        """Return the loss of each of these training clips, and how many of them are right."""
 
     def validate(self) -> tuple[float, float]:
-        """The mean loss and the accuracy on the validation clips."""
+        """Return the mean loss and the accuracy on the validation clips."""
 
 
 @dataclass
 class Progress:
+    """How far a training run has come. A checkpoint stores it under these field names."""
+
     curve: list[dict[str, float]] = field(default_factory=list)  # a row for each finished epoch
-    best_epoch: int = 0
+    best_epoch: int = 0  # counted from 1
     seconds: float = 0.0
-    step: int = 0  # within the epoch
-    loss: float = 0.0
-    hits: int = 0
+    # Within the current epoch:
+    step: int = 0
+    loss: float = 0.0  # summed over the clips
+    hits: int = 0  # clips that were predicted rightly
 
 
 def weights_of(module: torch.nn.Module) -> Weights:
-    """A copy of all that training changes."""
-    frozen = {n for n, p in module.named_parameters(remove_duplicate=False) if not p.requires_grad}
-    state = module.state_dict().items()
-    return {n: w.detach().to("cpu", copy=True).contiguous() for n, w in state if n not in frozen}
+    """Copy all that training changes to the CPU: the module's state without its frozen weights."""
+    parameters = module.named_parameters(remove_duplicate=False)
+    frozen = {name for name, parameter in parameters if not parameter.requires_grad}
+    return {
+        name: tensor.detach().to("cpu", copy=True).contiguous()
+        for name, tensor in module.state_dict().items()
+        if name not in frozen
+    }
 
 
 class Trainer:
+    """Trains a task's module in place."""
+
     def __init__(
         self, task: Task, schedule: Schedule, hardware: Hardware, seed: int, title: str
     ) -> None:
-        self._task, self._schedule, self._hardware = task, schedule, hardware
-        self._seed, self._title = seed, title
-        groups: dict[float, list[torch.Tensor]] = {}
-        for name, weights in task.module.named_parameters():
-            if weights.requires_grad:
-                own_rate = schedule.head_rate if name.startswith("head.") else None
-                groups.setdefault(own_rate or schedule.rate, []).append(weights)
-        self._rates, parts = list(groups), [{"params": own} for own in groups.values()]
-        self._optimiser = torch.optim.AdamW(parts, weight_decay=schedule.decay)
+        self._task = task
+        self._schedule = schedule
+        self._hardware = hardware
+        self._seed = seed
+        self._title = title
+        parameters_by_rate = _group_by_learning_rate(task.module, schedule)
+        self._peak_rates = list(parameters_by_rate)
+        groups = [{"params": parameters} for parameters in parameters_by_rate.values()]
+        self._optimiser = torch.optim.AdamW(groups, weight_decay=schedule.decay)
         self._scaler = torch.GradScaler(hardware.kind, enabled=hardware.precision == "float16")
-        self._progress, self._best = Progress(), Weights()
+        self._progress = Progress()
+        self._best_weights: Weights = {}
 
     def run(self, cache: Cache, key: str) -> tuple[Weights, Progress]:
-        """The weights of the epoch that was best on validation. Checkpoints go under `key`."""
+        """Train, and return the weights of the epoch that was best on validation.
+
+        Checkpoints go in the cache under `key`, and training resumes from one that is there.
+        """
         self._resume(cache.get_bytes(key))
-        progress, saved_at, cost = self._progress, time.monotonic(), 0.0
+        saved_at = time.monotonic()
+        save_interval: float = CHECKPOINT_SECONDS
         with torch.random.fork_rng(), torch.enable_grad():
             for epoch_ended in self._steps():
-                # A large model is saved less often, so that saving takes a twentieth of the time.
-                if epoch_ended or time.monotonic() - saved_at >= max(CHECKPOINT_SECONDS, 20 * cost):
-                    started = time.monotonic()
-                    progress.seconds += started - saved_at
+                now = time.monotonic()
+                if epoch_ended or now - saved_at >= save_interval:
+                    self._progress.seconds += now - saved_at
                     cache.put_bytes(key, self._checkpoint())
                     saved_at = time.monotonic()
-                    cost = (saved_at - started) * bool(CHECKPOINT_SECONDS)
+                    # A large model is saved less often, so that it takes a twentieth of the time.
+                    if CHECKPOINT_SECONDS:
+                        save_interval = max(CHECKPOINT_SECONDS, 20 * (saved_at - now))
         self._task.module.zero_grad()
         self._task.module.eval()
-        return self._best, progress
+        return self._best_weights, self._progress
 
     def _steps(self) -> Iterator[bool]:
-        task, schedule, progress = self._task, self._schedule, self._progress
-        while (done := len(progress.curve)) < min(
-            schedule.epochs, progress.best_epoch + schedule.patience
-        ):
-            chance = np.random.RandomState([self._seed, done])
-            batches = shuffled_batches(task.seconds, schedule.batch, chance)
-            title = f"{self._title}, epoch {done + 1} of up to {schedule.epochs}"
-            task.module.train()
+        """Train to the end. Yield False after each step, and True after each epoch."""
+        schedule = self._schedule
+        progress = self._progress
+        for epoch in range(len(progress.curve), schedule.epochs):
+            if epoch >= progress.best_epoch + schedule.patience:
+                return
+            rng = np.random.RandomState([self._seed, epoch])
+            batches = shuffled_batches(self._task.seconds, schedule.batch, rng)
+            title = f"{self._title}, epoch {epoch + 1} of up to {schedule.epochs}"
+            self._task.module.train()
             for batch in Bar(batches[progress.step :], desc=title, delay=1):
-                torch.manual_seed(int(hash_of([self._seed, done, progress.step])[:8], 16))
-                self._set_rates((done + (progress.step + 0.5) / len(batches)) / schedule.epochs)
+                step_hash = hash_of([self._seed, epoch, progress.step])
+                torch.manual_seed(int(step_hash[:8], 16))
+                epochs_elapsed = epoch + (progress.step + 0.5) / len(batches)
+                self._set_learning_rates(epochs_elapsed / schedule.epochs)
                 self._step(batch)
                 progress.step += 1
                 yield False
             self._end_epoch()
             yield True
 
-    def _set_rates(self, elapsed: float) -> None:
-        share = min(elapsed / _WARM_UP, (1 - elapsed) / (1 - _WARM_UP))
-        for group, rate in zip(self._optimiser.param_groups, self._rates, strict=True):
-            group["lr"] = rate * (share if self._schedule.anneal else 1)
+    def _set_learning_rates(self, elapsed: float) -> None:
+        """Set each group's rate for the point of training that `elapsed` gives, from 0 to 1."""
+        factor = 1.0
+        if self._schedule.anneal:
+            factor = min(elapsed / _WARM_UP, (1 - elapsed) / (1 - _WARM_UP))
+        for group, rate in zip(self._optimiser.param_groups, self._peak_rates, strict=True):
+            group["lr"] = rate * factor
 
     def _step(self, batch: list[int]) -> None:
-        task, progress = self._task, self._progress
+        """Update the weights once, with the gradient of a batch's mean loss."""
         self._optimiser.zero_grad()
-        for part in np.array_split(batch, min(self._schedule.accumulate, len(batch))):
-            seconds = [task.seconds[position] for position in part]
-            for places in batches_by_length(seconds, self._hardware.batch_seconds):
-                positions = part[places].tolist()
-                losses, hits = task.losses(positions)
-                if not math.isfinite(total := float(losses.detach().sum())):
-                    clips = listing((task.ids[position] for position in positions), limit=3)
-                    raise self._diverged(f"at step {progress.step + 1}, on {clips}")
-                self._scaler.scale(losses.sum() / len(batch)).backward()
-                progress.loss, progress.hits = progress.loss + total, progress.hits + hits
+        for positions in self._passes(batch):
+            losses, correct = self._task.losses(positions)
+            total_loss = float(losses.detach().sum())
+            if not math.isfinite(total_loss):
+                clips = listing((self._task.ids[position] for position in positions), limit=3)
+                raise self._divergence_error(f"at step {self._progress.step + 1}, on {clips}")
+            self._scaler.scale(losses.sum() / len(batch)).backward()
+            self._progress.loss += total_loss
+            self._progress.hits += correct
         self._scaler.step(self._optimiser)
         self._scaler.update()
 
+    def _passes(self, batch: list[int]) -> Iterator[list[int]]:
+        """Split a batch into as many passes as the schedule asks for and the hardware needs."""
+        for part in np.array_split(batch, min(self._schedule.accumulate, len(batch))):
+            seconds = [self._task.seconds[position] for position in part]
+            for offsets in batches_by_length(seconds, self._hardware.batch_seconds):
+                yield part[offsets].tolist()
+
     def _end_epoch(self) -> None:
-        task, progress = self._task, self._progress
+        """Validate, keep the weights if they are the best so far, and add a row to the curve."""
+        task = self._task
+        progress = self._progress
         task.module.eval()
         with torch.no_grad():
             loss, accuracy = task.validate()
         if not math.isfinite(loss):
-            raise self._diverged("on the validation clips")
+            raise self._divergence_error("on the validation clips")
         if all(accuracy > row["validation_accuracy"] for row in progress.curve):
-            self._best, progress.best_epoch = weights_of(task.module), len(progress.curve) + 1
-        row = {"train_loss": progress.loss, "train_accuracy": progress.hits}
-        row = {name: total / len(task.ids) for name, total in row.items()}
-        progress.curve.append(row | {"validation_loss": loss, "validation_accuracy": accuracy})
-        progress.step, progress.loss, progress.hits = 0, 0.0, 0
+            self._best_weights = weights_of(task.module)
+            progress.best_epoch = len(progress.curve) + 1
+        progress.curve.append(
+            {
+                "train_loss": progress.loss / len(task.ids),
+                "train_accuracy": progress.hits / len(task.ids),
+                "validation_loss": loss,
+                "validation_accuracy": accuracy,
+            }
+        )
+        progress.step = 0
+        progress.loss = 0.0
+        progress.hits = 0
         say(f"{self._title}, epoch {len(progress.curve)}: {accuracy:.1%} right on validation")
 
-    def _diverged(self, where: str) -> InputError:
-        is_half = self._hardware.precision == "float16"
+    def _divergence_error(self, where: str) -> InputError:
+        epoch = len(self._progress.curve) + 1
+        advice = f"Lower the learning rate from +rate={self._schedule.rate:g}"
+        if self._hardware.precision == "float16":
+            advice += ", or set TONEBENCH_PRECISION=float32"
         return InputError(
-            f"The loss of {self._title} is NaN or infinite in epoch "
-            f"{len(self._progress.curve) + 1}, {where}. Lower the learning rate from "
-            f"+rate={self._schedule.rate:g}{', or set TONEBENCH_PRECISION=float32' * is_half}."
+            f"The loss of {self._title} is NaN or infinite in epoch {epoch}, {where}. {advice}."
         )
 
     def _checkpoint(self) -> bytes:
-        facts = json.dumps([asdict(self._progress), self._scaler.state_dict()]).encode()
-        parts: dict[Any, Weights] = {"now": weights_of(self._task.module), "best": self._best}
-        parts |= self._optimiser.state_dict()["state"]
-        flat = {
-            f"{part}/{n}": w.contiguous() for part, own in parts.items() for n, w in own.items()
+        """Serialise the run as safetensors, whose keys are `SECTION/NAME`.
+
+        The sections are `now` and `best` for weights, a parameter's number for its state in the
+        optimiser, and `facts` for the progress and the gradient scaler as JSON.
+        """
+        metadata = json.dumps([asdict(self._progress), self._scaler.state_dict()]).encode()
+        sections = {
+            "now": weights_of(self._task.module),
+            "best": self._best_weights,
+            **self._optimiser.state_dict()["state"],
+            "facts": {"": torch.tensor(list(metadata), dtype=torch.uint8)},
         }
-        return safetensors.torch.save(flat | {"facts/": torch.tensor([*facts], dtype=torch.uint8)})
+        tensors = {}
+        for section, state in sections.items():
+            for name, tensor in state.items():
+                tensors[f"{section}/{name}"] = tensor.contiguous()
+        return safetensors.torch.save(tensors)
 
     def _resume(self, checkpoint: bytes | None) -> None:
+        """Restore what `_checkpoint` saved, if there is a checkpoint."""
         if checkpoint is None:
             return
-        parts: dict[str, Weights] = {}
+        sections: dict[str, Weights] = {}
         for key, tensor in safetensors.torch.load(checkpoint).items():
-            part, _, name = key.partition("/")
-            parts.setdefault(part, {})[name] = tensor.clone()
-        progress, scaler = json.loads(bytes(parts.pop("facts")[""].tolist()))
-        self._progress, self._best = Progress(**progress), parts.pop("best", {})
-        self._task.module.load_state_dict(parts.pop("now"), strict=False)
-        moments = {int(number): state for number, state in parts.items()}
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
-        self._scaler.load_state_dict(scaler)
-        epoch, step = len(self._progress.curve) + 1, self._progress.step + 1
-        say(f"{self._title} resumes at epoch {epoch}, step {step}")
+            section, _, name = key.partition("/")
+            sections.setdefault(section, {})[name] = tensor.clone()
+        metadata = bytes(sections.pop("facts")[""].tolist())
+        progress, scaler_state = json.loads(metadata)
+        self._progress = Progress(**progress)
+        self._best_weights = sections.pop("best", {})
+        self._task.module.load_state_dict(sections.pop("now"), strict=False)
+        optimiser_state = {int(number): state for number, state in sections.items()}
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": optimiser_state})
+        self._scaler.load_state_dict(scaler_state)
+        epoch = len(self._progress.curve) + 1
+        say(f"{self._title} resumes at epoch {epoch}, step {self._progress.step + 1}")
+
+
+def _group_by_learning_rate(
+    module: torch.nn.Module, schedule: Schedule
+) -> dict[float, list[torch.Tensor]]:
+    groups: dict[float, list[torch.Tensor]] = {}
+    for name, parameter in module.named_parameters():
+        if not parameter.requires_grad:
+            continue
+        rate = schedule.rate
+        if schedule.head_rate and name.startswith("head."):
+            rate = schedule.head_rate
+        groups.setdefault(rate, []).append(parameter)
+    return groups

@@ -1,40 +1,59 @@
-"""Whisper's transcripts, cached by sound."""
+"""Whisper's transcripts, cached by the content of the audio."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import torch
 
 from tonebench.cache import Cache, hash_of
-from tonebench.corpora.corpus import samples_of
+from tonebench.corpora.corpus import Clip, samples_of
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
+from tonebench.models.batching import batched
 from tonebench.models.checkpoint import open_checkpoint, quiet
-from tonebench.models.cluster import each_batch
-from tonebench.models.graph import INT8, can_hold
-from tonebench.models.hardware import in_halves, workers_hardware
-from tonebench.models.whisper import ThinlyPadded
+from tonebench.models.cluster import map_batches
+from tonebench.models.graph import INT8_RECIPE, Graph, supports_int8
+from tonebench.models.hardware import run_with_oom_retry, workers_hardware
+from tonebench.models.networks import SAMPLES_PER_FRAME, add_whisper_encoder
 from tonebench.progress import Bar
 
+if TYPE_CHECKING:
+    from transformers import WhisperForConditionalGeneration, WhisperProcessor
+    from transformers.modeling_outputs import BaseModelOutput
+    from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
 _RULES = 1  # raise this with any change that alters a transcript
-_AT_ONCE, _WINDOW_SECONDS = 8, 30
-_QUIETEST_PEAK = 10 ** (-60 / 20)  # Whisper invents words for anything quieter
-_TOKENS_A_SECOND = 12  # well above speech; it ends a loop of repeated words
+_BATCH_SIZE = 8
+_WINDOW_SECONDS = 30
+_MIN_PEAK = 10 ** (-60 / 20)  # Whisper invents words for anything quieter
+_MAX_TOKENS_PER_SECOND = 12  # well above speech; it ends a loop of repeated words
+_FULL_PADDING_FRAMES = 150  # in int8, this much of the padding after the speech is all computed
+_PADDING_STRIDE = 6  # and of the rest, one frame in this many
 
 
 class Transcriber:
+    """Transcribes clips with a Whisper model, by greedy decoding."""
+
     def __init__(self, model: str) -> None:
-        self._checkpoint, self._hardware = open_checkpoint(model), workers_hardware()
-        if (family := self._checkpoint.config().get("model_type")) != "whisper":
+        self._checkpoint = open_checkpoint(model)
+        self._hardware = workers_hardware()
+        config = self._checkpoint.config()
+        family = config.get("model_type")
+        if family != "whisper":
             raise InputError(
                 f"{model} is a model of type {family!r}, and transcripts need Whisper."
             )
         self.title = self._checkpoint.title
+        self._is_int8 = self._hardware.int8 and supports_int8(config)
         self.recipe = {
             "revision": self._checkpoint.revision,
             "device": self._hardware.kind,
@@ -42,99 +61,156 @@ class Transcriber:
             "transformers": version("transformers"),
             "rules": _RULES,
         }
-        self._is_int8 = self._hardware.int8 and can_hold(self._checkpoint.config())
-        self.recipe |= INT8 | {"padding": "thinned"} if self._is_int8 else {}
+        if self._is_int8:
+            self.recipe |= INT8_RECIPE
+            self.recipe["padding"] = "thinned"
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
+    def _model(self) -> WhisperForConditionalGeneration:
         from transformers import WhisperForConditionalGeneration
 
         model = self._checkpoint.load(WhisperForConditionalGeneration, needed=("model.",))
-        return model.to(self._hardware.device), self._checkpoint.load_processor(with_audio=True)
+        return model.to(self._hardware.device)
 
     @cached_property
-    def _quantised(self) -> ThinlyPadded:
-        return ThinlyPadded(self._loaded[0].model.encoder)
+    def _processor(self) -> WhisperProcessor:
+        return self._checkpoint.load_processor(with_audio=True)
+
+    @cached_property
+    def _int8_encoder(self) -> _Int8WhisperEncoder:
+        return _Int8WhisperEncoder(self._model.model.encoder)
 
     def start(self) -> Executor:
+        """Return the one thread that batches run on."""
         return ThreadPoolExecutor(1)
 
     def transcripts(self, clips: pd.DataFrame) -> list[str]:
-        """In a clip's `language` if Whisper knows it, else in the one that it detects."""
-        cache, rows = Cache("transcripts", self.recipe), list(clips.itertuples())
-        keys = [hash_of([clip.audio_hash, language_of(clip)]) for clip in rows]
-        known = {key: cache.get_json(key) for key in keys}
-        todo = {key: clip for key, clip in zip(keys, rows, strict=True) if known[key] is None}
-        with Bar(total=len(todo), desc="Transcribing", delay=1) as bar:
-            for batch, texts in each_batch(self, Transcriber._heard, list(_batches(todo))):
-                for (key, _), text in zip(batch, texts, strict=True):
+        """Transcribe each clip in its `language` if Whisper knows it, else in the one detected."""
+        cache = Cache("transcripts", self.recipe)
+        rows = list(clips.itertuples())
+        keys = [_cache_key(clip) for clip in rows]
+        texts = {key: cache.get_json(key) for key in keys}
+        pending = {key: clip for key, clip in zip(keys, rows, strict=True) if texts[key] is None}
+        batches = _batches(pending)
+        with Bar(total=len(pending), desc="Transcribing", delay=1) as bar:
+            for batch, batch_texts in map_batches(self, Transcriber._transcribe_batch, batches):
+                for clip, text in zip(batch, batch_texts, strict=True):
+                    key = _cache_key(clip)
                     cache.put_json(key, text)
-                    known[key] = text
+                    texts[key] = text
                 bar.update(len(batch))
-        return [known[key] for key in keys]
+        return [texts[key] for key in keys]
 
-    def _heard(self, batch: list[tuple[str, Any]]) -> list[str]:
-        return in_halves(self._transcribe, [clip for _, clip in batch])
+    def _transcribe_batch(self, batch: list[Clip]) -> list[str]:
+        return run_with_oom_retry(self._transcribe, batch)
 
-    def _encoded(self, spectrograms: torch.Tensor, samples: list[int]) -> dict[str, Any]:
-        from transformers.modeling_outputs import BaseModelOutput
+    def _transcribe(self, clips: list[Clip]) -> list[str]:
+        """Transcribe clips that `_batches` put together. A silent clip's transcript is empty."""
+        audio = [samples_of(clip) for clip in clips]
+        audible = [n for n, samples in enumerate(audio) if np.abs(samples).max() >= _MIN_PEAK]
+        transcripts = [""] * len(clips)
+        if audible:
+            texts = self._decode(
+                [audio[position] for position in audible],
+                language=language_of(clips[0]),
+                max_tokens=_max_tokens(clips[0]),
+                is_long=clips[0].duration > _WINDOW_SECONDS,
+            )
+            for position, text in zip(audible, texts, strict=True):
+                transcripts[position] = text.strip()
+        return transcripts
 
-        with self._hardware.workers(one_a_core=True) as threads:
-            hidden = np.stack(list(threads.map(self._quantised, spectrograms.numpy(), samples)))
-        return {"encoder_outputs": BaseModelOutput(torch.from_numpy(hidden))}
-
-    def _transcribe(self, clips: Sequence[Any]) -> list[str]:
-        audio = list(map(samples_of, clips))
-        heard = [n for n, clip in enumerate(audio) if np.abs(clip).max() >= _QUIETEST_PEAK]
-        if not heard:
-            return [""] * len(clips)
-        (model, processor), is_long = self._loaded, clips[0].duration > _WINDOW_SECONDS
-        inputs = processor(
-            [audio[n] for n in heard],
+    def _decode(
+        self, audio: list[np.ndarray], language: str | None, max_tokens: int, is_long: bool
+    ) -> list[str]:
+        """Run Whisper on a batch of sounds. One that `is_long` takes several windows."""
+        model = self._model
+        inputs = self._processor(
+            audio,
             sampling_rate=SAMPLE_RATE,
             return_tensors="pt",
             return_attention_mask=True,
             truncation=not is_long,
             padding="longest" if is_long else "max_length",
         )
-        options: dict[str, Any] = {"return_timestamps": is_long, "do_sample": False, "num_beams": 1}
-        options["max_new_tokens"] = _most_tokens(clips[0])
+        options: dict[str, object] = {
+            "return_timestamps": is_long,
+            "do_sample": False,
+            "num_beams": 1,
+            "max_new_tokens": max_tokens,
+        }
         if getattr(model.generation_config, "is_multilingual", False):
-            options |= {"task": "transcribe", "language": language_of(clips[0])}
+            options |= {"task": "transcribe", "language": language}
         if self._is_int8 and not is_long:  # a long clip's windows depend on what is decoded
-            inputs = self._encoded(inputs.input_features, [len(audio[n]) for n in heard])
+            inputs = {"encoder_outputs": self._encode_in_int8(inputs.input_features, audio)}
         else:
             inputs = inputs.to(self._hardware.device)
         with torch.no_grad(), self._hardware.autocast(), quiet():
             tokens = model.generate(**inputs, **options)
-        texts = dict(
-            zip(
-                heard,
-                processor.batch_decode(
-                    tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
-                ),
-                strict=True,
-            )
+        return self._processor.batch_decode(
+            tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
-        return [texts.get(number, "").strip() for number in range(len(clips))]
+
+    def _encode_in_int8(self, mels: torch.Tensor, audio: list[np.ndarray]) -> BaseModelOutput:
+        from transformers.modeling_outputs import BaseModelOutput
+
+        lengths = [len(samples) for samples in audio]
+        with self._hardware.workers(one_a_core=True) as threads:
+            hidden = np.stack(list(threads.map(self._int8_encoder, mels.numpy(), lengths)))
+        return BaseModelOutput(torch.from_numpy(hidden))
 
 
-def language_of(clip: Any) -> str | None:
+class _Int8WhisperEncoder:
+    """Gives the encoder's output for all 30 s, in int8, from the speech and some of the padding.
+
+    The decoder needs the padding, but its frames are nearly alike. So one in six stands for its
+    neighbours: it has their weight in attention, and is repeated in the output.
+    """
+
+    def __init__(self, encoder: WhisperEncoder) -> None:
+        self._n_frames = len(encoder.embed_positions.weight)
+        graph = Graph()
+        kept_frames = graph.add_input("kept", np.int64)
+        attention_bias = graph.add_input("bias", np.float32)
+        hidden_states = add_whisper_encoder(graph, encoder, kept_frames, attention_bias)
+        self._session = graph.session([hidden_states[-1]])
+
+    def __call__(self, mel: np.ndarray, n_samples: int) -> np.ndarray:
+        n_full = min(self._n_frames, n_samples // SAMPLES_PER_FRAME + _FULL_PADDING_FRAMES)
+        # These are counted back from the end, so that the last frame is always one of them.
+        sampled = np.arange(self._n_frames - 1, n_full - 1, -_PADDING_STRIDE)[::-1]
+        kept = np.append(np.arange(n_full), sampled)
+        repeats = np.diff(kept, prepend=-1)
+        bias = np.tile(np.log(repeats, dtype=np.float32), (1, 1, len(kept), 1))
+        [hidden] = self._session.run(None, {Graph.INPUT: mel[None], "kept": kept, "bias": bias})
+        return np.repeat(hidden[0], repeats, axis=0)
+
+
+def language_of(clip: Clip) -> str | None:
+    """Return Whisper's code for a clip's `language`, or None if it has none that Whisper knows."""
     from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
 
     name = str(getattr(clip, "language", "")).casefold()
     return name if name in LANGUAGES else TO_LANGUAGE_CODE.get(name)
 
 
-def _most_tokens(clip: Any) -> int:
-    """In steps of five seconds, so that clips can share a batch and none depends on the others."""
-    return 40 + 5 * _TOKENS_A_SECOND * int(np.ceil(min(clip.duration, _WINDOW_SECONDS) / 5))
+def _cache_key(clip: Clip) -> str:
+    return hash_of([clip.audio_hash, language_of(clip)])
 
 
-def _batches(clips: dict[str, Any]) -> Iterator[list[tuple[str, Any]]]:
-    alike: dict[tuple[Any, ...], list[tuple[str, Any]]] = {}
-    for key, clip in clips.items():
-        alone = key if clip.duration > _WINDOW_SECONDS else None
-        alike.setdefault((language_of(clip), _most_tokens(clip), alone), []).append((key, clip))
-    for own in alike.values():
-        yield from (own[start : start + _AT_ONCE] for start in range(0, len(own), _AT_ONCE))
+def _max_tokens(clip: Clip) -> int:
+    """Return the limit on the tokens of a clip's transcript, for each window.
+
+    It rises in steps of five seconds, so that clips can share a batch and none depends on another.
+    """
+    seconds = 5 * math.ceil(min(clip.duration, _WINDOW_SECONDS) / 5)
+    return 40 + _MAX_TOKENS_PER_SECOND * seconds
+
+
+def _batches(clips_by_key: Mapping[str, Clip]) -> list[list[Clip]]:
+    """Batch clips that share a language and a limit on tokens. A long clip goes alone."""
+    groups = defaultdict(list)
+    for key, clip in clips_by_key.items():
+        long_clip_key = key if clip.duration > _WINDOW_SECONDS else None
+        groups[language_of(clip), _max_tokens(clip), long_clip_key].append(clip)
+    return [batch for group in groups.values() for batch in batched(group, _BATCH_SIZE)]
