@@ -12,9 +12,9 @@ from tonebench import InputError
 from tonebench.corpora.audit import audit_corpus
 from tonebench.corpora.corpus import samples_of
 from tonebench.corpora.degradation import open_conditions
-from tonebench.media import mixing
 from tonebench.media.audio import read_audio
 from tonebench.media.conditions import parse_condition
+from tonebench.media.speech import speech_mask
 
 WORDS = slice(16_000, 32_000)
 
@@ -45,11 +45,6 @@ def test_noise_has_the_asked_ratio_where_there_is_speech(decibels, seed, recordi
     assert ratio(half_silent(), mixed, WORDS) == pytest.approx(decibels, abs=0.01)
 
 
-def test_a_background_hum_does_not_count_as_speech():
-    hum = np.random.default_rng(0).normal(0, 0.004, 32_000)
-    assert mixing.active(half_silent() + hum).mean() == 0.5
-
-
 def test_a_mix_that_would_clip_is_turned_down_and_keeps_its_ratio():
     loud = 12 * half_silent()
     mixed = degrade("noise:0", loud)
@@ -71,9 +66,9 @@ def test_a_mix_that_would_clip_is_turned_down_and_keeps_its_ratio():
     ],
 )
 def test_a_codec_is_aligned_and_has_its_own_band(speech, codec, kept, removed):
-    heard = degrade(f"codec:{codec}", speech)
-    assert len(heard) == len(speech) and not np.allclose(heard, speech, atol=1e-4)
-    assert abs(signal.correlate(heard, speech).argmax() - len(speech) + 1) <= 1
+    degraded = degrade(f"codec:{codec}", speech)
+    assert len(degraded) == len(speech) and not np.allclose(degraded, speech, atol=1e-4)
+    assert abs(signal.correlate(degraded, speech).argmax() - len(speech) + 1) <= 1
     hiss = np.random.default_rng(0).normal(0, 0.1, 32_000).astype(np.float32)
     hertz, before = signal.welch(hiss, 16_000)
     gain = 10 * np.log10(signal.welch(degrade(f"codec:{codec}", hiss), 16_000)[1] / before)
@@ -84,15 +79,15 @@ def test_a_codec_is_aligned_and_has_its_own_band(speech, codec, kept, removed):
 @pytest.mark.parametrize("text", ["codec:gsm", "codec:opus", "codec:mp3", "reverb", "noise:0"])
 @pytest.mark.parametrize("samples", [np.zeros(900, np.float32), tone()[:1]])
 def test_silence_and_a_single_sample_stay_finite(text, samples):
-    heard = degrade(text, samples)
-    assert len(heard) == len(samples) and np.isfinite(heard).all()
+    degraded = degrade(text, samples)
+    assert len(degraded) == len(samples) and np.isfinite(degraded).all()
 
 
 def test_a_room_decays_as_asked_and_keeps_the_direct_sound_in_place():
     click = np.eye(1, 32_000, 100, dtype=np.float32)[0]
-    heard = degrade("reverb:0.8", click)
-    early, late = (np.sum(heard[start : start + 1600] ** 2) for start in (1000, 7400))
-    assert np.abs(heard).argmax() == 100
+    degraded = degrade("reverb:0.8", click)
+    early, late = (np.sum(degraded[start : start + 1600] ** 2) for start in (1000, 7400))
+    assert np.abs(degraded).argmax() == 100
     assert 10 * np.log10(early / late) == pytest.approx(30, abs=1)
 
 
@@ -101,7 +96,7 @@ def test_gain_and_crop():
     assert degrade("gain:+40", tone()).max() == 1
     for seed in range(5):
         cropped = degrade("crop:0.5", half_silent(), seed=seed)
-        assert len(cropped) == 8000 and mixing.active(cropped).all()
+        assert len(cropped) == 8000 and speech_mask(cropped).all()
     assert len(degrade("crop:1.5", half_silent())) == 24_000
     np.testing.assert_array_equal(degrade("crop:9", tone()), tone())
 

@@ -1,1 +1,1 @@
-"""Decoding and resampling."""
+"""Audio and video: decoding, finding speech and faces, fingerprints, and degraded copies."""

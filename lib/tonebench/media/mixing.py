@@ -1,54 +1,46 @@
-"""Adding noise to speech, at a ratio that pauses do not dilute."""
+"""Add noise to speech, at a ratio that pauses do not dilute, or add a room's reverberation."""
 
 import numpy as np
 
 from tonebench.media.audio import SAMPLE_RATE
+from tonebench.media.speech import speech_mask
 
-FRAME = SAMPLE_RATE // 50
-
-_RANGE_DB = 35  # below the loudest frame, nothing is speech
-_ABOVE_FLOOR_DB = 6
-_MIN_RANGE_DB = 15  # a clip without pauses has no floor to find
+_FIRST_REFLECTION = SAMPLE_RATE // 200  # 5 ms
 
 
-def active(samples: np.ndarray) -> np.ndarray:
-    """Which samples lie in 20 ms frames that are near the loudest and above the background.
-
-    >>> tone = np.sin(np.arange(SAMPLE_RATE))
-    >>> float(active(np.concatenate([tone, 0 * tone])).mean())
-    0.5
-    """
-    starts = np.arange(0, len(samples), FRAME)
-    sizes = np.diff(starts, append=len(samples))
-    power = np.add.reduceat(np.square(samples - samples.mean(), dtype=float), starts) / sizes
-    level = 10 * np.log10(power + 1e-20)
-    loudest = level.max()
-    above_floor = min(np.percentile(level, 10) + _ABOVE_FLOOR_DB, loudest - _MIN_RANGE_DB)
-    return np.repeat(level >= max(loudest - _RANGE_DB, above_floor), sizes)
-
-
-def speech_span(samples: np.ndarray) -> slice:
-    """From the first active frame to the last."""
-    positions = np.flatnonzero(active(samples))
-    return slice(positions[0], positions[-1] + 1)
-
-
-def excerpt(sound: np.ndarray, length: int, chance: np.random.RandomState) -> np.ndarray:
-    """A stretch of a recording at unit level, without its silences, and looped if it is short."""
-    sound = sound[active(sound)].astype(float)
+def random_excerpt(recording: np.ndarray, length: int, rng: np.random.RandomState) -> np.ndarray:
+    """Return a stretch of a recording at unit level, without its silences, looped if too short."""
+    sound = recording[speech_mask(recording)].astype(float)
     sound -= sound.mean()
-    start = chance.randint(len(sound) - length + 1 if len(sound) >= length else len(sound))
+    possible_starts = len(sound) - length + 1 if len(sound) >= length else len(sound)
+    start = rng.randint(possible_starts)
     return np.take(sound, range(start, start + length), mode="wrap") / max(sound.std(), 1e-12)
 
 
-def mix(speech: np.ndarray, noise: np.ndarray, decibels: float) -> np.ndarray:
-    """Both levels are taken where the speech is active. The sum may exceed full scale."""
-    heard = active(speech)
-    speech_power = np.mean(np.square(speech[heard] - speech.mean(), dtype=float))
-    noise_power = max(float(np.mean(np.square(noise[heard], dtype=float))), 1e-30)
-    return speech + noise * np.sqrt(speech_power / noise_power / 10 ** (decibels / 10))
+def add_noise(samples: np.ndarray, noise: np.ndarray, snr_db: float) -> np.ndarray:
+    """Add noise, measuring both levels only where there is speech. The sum may clip."""
+    mask = speech_mask(samples)
+    speech_power = np.mean(np.square(samples[mask] - samples.mean(), dtype=float))
+    noise_power = max(float(np.mean(np.square(noise[mask], dtype=float))), 1e-30)
+    return samples + noise * np.sqrt(speech_power / noise_power / 10 ** (snr_db / 10))
 
 
-def within_full_scale(samples: np.ndarray) -> np.ndarray:
-    """Turned down as a whole if it would clip, which keeps every ratio."""
+def avoid_clipping(samples: np.ndarray) -> np.ndarray:
+    """Turn a clip down as a whole if it exceeds full scale, which keeps every ratio."""
     return samples / max(1.0, float(np.abs(samples).max()))
+
+
+def simulate_room(rt60_seconds: float, rng: np.random.RandomState) -> np.ndarray:
+    """Return an impulse response: the direct sound, then noise of equal energy that decays."""
+    time = np.arange(round(1.2 * rt60_seconds * SAMPLE_RATE)) / SAMPLE_RATE
+    tail = rng.standard_normal(len(time)) * 10 ** (-3 * time / rt60_seconds)
+    return np.concatenate([[1], np.zeros(_FIRST_REFLECTION), tail / np.linalg.norm(tail)])
+
+
+def reverberate(samples: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """Apply an impulse response, keeping the level and length, aligned on the direct sound."""
+    from scipy.signal import oaconvolve  # slow to import
+
+    direct = int(np.abs(response).argmax())
+    wet = oaconvolve(samples.astype(float), response)[direct : direct + len(samples)]
+    return wet * np.linalg.norm(samples) / max(float(np.linalg.norm(wet)), 1e-30)

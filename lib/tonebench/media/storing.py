@@ -1,4 +1,7 @@
-"""Sound and video that a function returns, as files in the cache."""
+"""Keep the sound or video that a user's function returns, as a file in the cache.
+
+A file is copied, since the function may write its next reply to the same one.
+"""
 
 import hashlib
 import io
@@ -6,7 +9,6 @@ import os
 import shutil
 import uuid
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import soundfile
@@ -16,37 +18,50 @@ from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 
 
-def store_sound(sound: Any, source: str) -> str:
-    """From a path, 16 kHz samples, or (samples, rate). A file is copied, as it may be reused."""
+def store_sound(sound: object, source: str) -> str:
+    """Store a file, 16 kHz samples or (samples, rate), and return the path of the copy."""
     try:
-        if isinstance(sound, str | os.PathLike):
-            content = Path(sound).read_bytes()
-        else:
-            samples, rate = sound if isinstance(sound, tuple) else (sound, SAMPLE_RATE)
-            samples, wav = np.asarray(samples).squeeze(), io.BytesIO()
-            subtype = "FLOAT" if samples.dtype.kind == "f" else "PCM_16"
-            soundfile.write(wav, samples, int(rate), subtype, format="AU")
-            content = wav.getvalue()
-        path = cache_folder().absolute() / "spoken" / hashlib.sha256(content).hexdigest()
-        path.parent.mkdir(parents=True, exist_ok=True)
+        content = _sound_as_bytes(sound)
+        path = _path_in_cache("spoken", hashlib.sha256(content).hexdigest())
         write_whole(path, content)
     except (OSError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(
-            f"Cannot keep the audio of {source} ({type(error).__name__}). It must be a "
-            "file, 16 kHz "
-            "samples, or (samples, rate)."
+            f"Cannot keep the audio of {source} ({type(error).__name__}). "
+            "It must be a file, 16 kHz samples, or (samples, rate)."
         ) from error
     return str(path)
 
 
-def store_video(video: Any, source: str) -> str:
-    """A copy of the file, since the function may write its next reply to the same one."""
+def store_video(video: str | os.PathLike[str], source: str) -> str:
+    """Store a file, and return the path of the copy."""
     try:
-        path = cache_folder().absolute() / "filmed" / hash_file(Path(video))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        Path(shutil.copyfile(video, path.with_name(f".{uuid.uuid4().hex}"))).replace(path)
+        path = _path_in_cache("filmed", hash_file(Path(video)))
+        partial = path.with_name(f".{uuid.uuid4().hex}")
+        shutil.copyfile(video, partial)
+        partial.replace(path)
     except (OSError, TypeError) as error:
         raise InputError(
             f"Cannot keep the video of {source} ({type(error).__name__}). It must be a file."
         ) from error
     return str(path)
+
+
+def _sound_as_bytes(sound: object) -> bytes:
+    """Return a file's content, or samples as an AU file."""
+    if isinstance(sound, str | os.PathLike):
+        return Path(sound).read_bytes()
+    rate = SAMPLE_RATE
+    if isinstance(sound, tuple):
+        sound, rate = sound
+    samples = np.asarray(sound).squeeze()
+    subtype = "FLOAT" if samples.dtype.kind == "f" else "PCM_16"
+    encoded = io.BytesIO()
+    soundfile.write(encoded, samples, int(rate), subtype, format="AU")
+    return encoded.getvalue()
+
+
+def _path_in_cache(kind: str, name: str) -> Path:
+    """Return where a file belongs, and make its folder."""
+    folder = cache_folder().absolute() / kind
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / name
