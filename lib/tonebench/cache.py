@@ -24,23 +24,25 @@ _CHECKSUM_BYTES = 32
 
 
 def cache_folder() -> Path:
-    if moved := os.environ.get("TONEBENCH_CACHE"):
-        return Path(moved).expanduser()
+    """Return TONEBENCH_CACHE, or else a checkout's data/cache, or else the user's cache folder."""
+    if folder := os.environ.get("TONEBENCH_CACHE"):
+        return Path(folder).expanduser()
     return CHECKOUT / "data" / "cache" if CHECKOUT else platformdirs.user_cache_path("tonebench")
 
 
 def hash_of(value: object) -> str:
-    """SHA-256 of anything that JSON can hold."""
+    """Return the SHA-256 of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def hash_file(path: Path) -> str:
+    """Return the SHA-256 of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """By rename, so that nobody ever reads a part of the file."""
+    """Write a file under another name and then rename it, so that nobody ever reads a part."""
     partial = path.with_name(f".{uuid.uuid4().hex}")
     try:
         partial.write_bytes(content)
@@ -51,10 +53,33 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 class Cache:
-    """The entries made by one recipe, which must hold everything that can change them."""
+    """The entries made by one recipe, which must hold everything that can change them.
+
+    Each `get_` method returns None for an entry that is missing or damaged.
+    """
 
     def __init__(self, kind: str, recipe: Mapping[str, object]) -> None:
         self._folder = cache_folder() / f"v{FORMAT}" / kind / hash_of(dict(recipe))[:32]
+
+    def get_bytes(self, key: str) -> bytes | None:
+        try:
+            stored = self._path(key).read_bytes()
+        except OSError:
+            return None
+        checksum = stored[:_CHECKSUM_BYTES]
+        payload = stored[_CHECKSUM_BYTES:]
+        return payload if hashlib.sha256(payload).digest() == checksum else None
+
+    def put_bytes(self, key: str, payload: bytes) -> None:
+        path = self._path(key)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, hashlib.sha256(payload).digest() + payload)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to the cache in {cache_folder()}: {error.strerror}. "
+                "Set TONEBENCH_CACHE to a folder with room that you can write to."
+            ) from error
 
     def get_array(self, key: str) -> np.ndarray | None:
         payload = self.get_bytes(key)
@@ -77,22 +102,3 @@ class Cache:
 
     def _path(self, key: str) -> Path:
         return self._folder / key[:2] / key
-
-    def get_bytes(self, key: str) -> bytes | None:
-        try:
-            stored = self._path(key).read_bytes()
-        except OSError:
-            return None
-        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        return payload if hashlib.sha256(payload).digest() == checksum else None
-
-    def put_bytes(self, key: str, payload: bytes) -> None:
-        path = self._path(key)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(path, hashlib.sha256(payload).digest() + payload)
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to the cache in {cache_folder()}: {error.strerror}. "
-                "Set TONEBENCH_CACHE to a folder with room that you can write to."
-            ) from error

@@ -20,5 +20,6 @@ class NotebookError(RuntimeError):
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    if absent := [name for name in modules if find_spec(name) is None]:
-        raise InputError(f"This needs {', '.join(absent)}. Run: pip install 'tonebench[{extra}]'")
+    """Tell the user which extra to install, if any of its modules is missing."""
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise InputError(f"This needs {', '.join(missing)}. Run: pip install 'tonebench[{extra}]'")

@@ -12,12 +12,14 @@ from tonebench.errors import InputError
 
 @dataclass(frozen=True)
 class FolderKind:
-    noun: str
-    recognises: Callable[[Path], bool]
-    own: Collection[str]  # what a new one replaces; anything else in the folder is the user's
+    """A kind of folder that tonebench writes, such as a run or a saved system."""
+
+    noun: str  # what messages call it
+    recognises: Callable[[Path], bool]  # whether a folder is of this kind
+    own: Collection[str]  # the names that a new one replaces; anything else there is the user's
 
     def check(self, out: str | os.PathLike[str]) -> Path:
-        """The folder to write, refused if writing would destroy anything of another kind."""
+        """Return the folder to write. Refuse it if that would fail or destroy anything else."""
         folder = Path(os.path.realpath(os.path.expanduser(out)))  # noqa: PTH111 - never raises
         try:
             if folder.is_dir() and any(folder.iterdir()) and not self.recognises(folder):
@@ -29,8 +31,8 @@ class FolderKind:
                 raise InputError(
                     f"{out} cannot be replaced while you are in it. Name another folder."
                 )
-            nearest = next(parent for parent in folder.parents if parent.exists())
-            for path in (folder, nearest):
+            nearest_parent = next(parent for parent in folder.parents if parent.exists())
+            for path in (folder, nearest_parent):
                 if path.exists() and not (path.is_dir() and os.access(path, os.W_OK)):
                     raise InputError(
                         f"Cannot write {out}: {path} is not a folder that you can write to."
@@ -40,26 +42,36 @@ class FolderKind:
         return folder
 
     def write(self, out: str | os.PathLike[str], files: Mapping[str, bytes]) -> Path:
-        """Replace an earlier one in one step. Files that the user added to it are kept."""
+        """Write the folder, replacing an earlier one in one step. Files that a user added stay."""
         folder = self.check(out)
-        new, old = (folder.with_name(f".{uuid.uuid4().hex}.{role}") for role in ("new", "old"))
+        old = folder.with_name(f".{uuid.uuid4().hex}.old")
         try:
-            for name, content in files.items():
-                (new / name).parent.mkdir(parents=True, exist_ok=True)
-                (new / name).write_bytes(content)
-            if folder.exists():
-                folder.rename(old)
-            new.rename(folder)
-        except BaseException as error:
-            if old.exists() and not folder.exists():
-                old.rename(folder)
-            shutil.rmtree(new, ignore_errors=True)
-            if isinstance(error, OSError):
-                raise InputError(f"Cannot write {out}: {error.strerror}.") from error
-            raise
+            _swap_in(folder, files, old)
+        except OSError as error:
+            raise InputError(f"Cannot write {out}: {error.strerror}.") from error
         if old.exists():
             for path in list(old.iterdir()):
                 if path.name not in self.own:
                     path.rename(folder / path.name)
             shutil.rmtree(old)
         return folder
+
+
+def _swap_in(folder: Path, files: Mapping[str, bytes], old: Path) -> None:
+    """Put a folder of these files in place, and move any earlier one to `old`.
+
+    After a failure or an interrupt, everything is as it was.
+    """
+    new = folder.with_name(f".{uuid.uuid4().hex}.new")
+    try:
+        for name, content in files.items():
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            (new / name).write_bytes(content)
+        if folder.exists():
+            folder.rename(old)
+        new.rename(folder)
+    except BaseException:
+        if old.exists() and not folder.exists():
+            old.rename(folder)
+        shutil.rmtree(new, ignore_errors=True)
+        raise

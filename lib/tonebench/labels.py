@@ -26,16 +26,18 @@ _SPELLINGS = {
     "sad": ("sadness",),
     "surprised": ("surprise", "sur", "suprised"),
 }
-_STANDARD = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others)}
+_STANDARD_NAMES = {
+    spelling: name for name, spellings in _SPELLINGS.items() for spelling in (name, *spellings)
+}
 
 
 def fold_text(text: str) -> str:
-    """The text without differences of case, spacing, Unicode form or a closing full stop."""
+    """Return the text without differences of case, spacing, Unicode form or a closing full stop."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 def label_key(label: str) -> str:
-    """Equal for all spellings of one class.
+    """Return a key that is equal for all spellings of one class.
 
     >>> list(map(label_key, (" ANG", "Anger.", "<|ANGRY|>", "生气/angry", "Calm", "01.0")))
     ['angry', 'angry', 'angry', 'angry', 'calm', '1']
@@ -43,17 +45,20 @@ def label_key(label: str) -> str:
     text = fold_text(label)
     if number := re.fullmatch(r"0*([0-9]+?)(?:[.,]0+)?", text):
         return number[1]
+    name = text
     # How SenseVoice and emotion2vec write their classes.
-    wrapped = re.fullmatch(r"<\|(\w+)\|>|[^\x00-\x7f]+/(\w+)", text)
-    return _STANDARD.get(wrapped[1] or wrapped[2] if wrapped else text, text)
+    if wrapped := re.fullmatch(r"<\|(\w+)\|>|[^\x00-\x7f]+/(\w+)", text):
+        name = wrapped[1] or wrapped[2]
+    return _STANDARD_NAMES.get(name, text)
 
 
 def is_known(label: str) -> bool:
+    """Tell whether a label is a spelling of an emotion that tonebench knows."""
     return label_key(label) in _SPELLINGS
 
 
 def class_number(label: str) -> str | None:
-    """The number, if the label is only that or a placeholder around it.
+    """Return the number in a label that is only a number, or a placeholder such as LABEL_0.
 
     >>> class_number("3"), class_number("LABEL_0"), class_number("1e5")
     ('3', '0', None)
@@ -69,11 +74,11 @@ def class_key(label: str) -> str:
 
 def commonest_spellings(counts: Mapping[str, int], key: Callable[[str], str]) -> dict[str, str]:
     """Map each text to the commonest of those that share its key."""
-    chosen: dict[str, str] = {}
-    return {
-        text: chosen.setdefault(key(text), text)
-        for text in sorted(counts, key=lambda text: (-counts[text], text))
-    }
+    commonest_by_key: dict[str, str] = {}
+    spellings = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        spellings[text] = commonest_by_key.setdefault(key(text), text)
+    return spellings
 
 
 def class_names(counts: Mapping[str, int]) -> dict[str, str]:
@@ -89,29 +94,31 @@ def class_names(counts: Mapping[str, int]) -> dict[str, str]:
 
 
 def split_labels(cell: str, separators: str = SEPARATOR) -> list[str]:
-    """The labels in a cell, which may also be a list as JSON or Python prints it.
+    """Return the labels in a cell, which may also be a list as JSON or Python prints it.
 
     >>> split_labels("worried | hesitant"), split_labels("['sad', 'calm']"), split_labels("[]")
     (['worried', 'hesitant'], ['sad', 'calm'], [])
     """
-    if re.fullmatch(r"\[.*\]|<\|\w+\|>", cell, re.DOTALL):
-        if cell.startswith("<"):
-            return [cell]
+    if re.fullmatch(r"<\|\w+\|>", cell):  # one SenseVoice label, whose bars separate nothing
+        return [cell]
+    if cell.startswith("[") and cell.endswith("]"):
         quoted = re.findall(r"""'([^']*)'|"([^"]*)\"""", cell)
-        parts = ["".join(either) for either in quoted] or cell[1:-1].split(",")
+        parts = [single or double for single, double in quoted] or cell[1:-1].split(",")
     else:
         parts = re.split(f"[{re.escape(separators)}]", cell)
-    return list(filter(None, map(str.strip, parts)))
+    return [part.strip() for part in parts if part.strip()]
 
 
 def join_labels(labels: Iterable[str]) -> str:
+    """Return one cell for a clip's labels, the same whatever their order."""
     return SEPARATOR.join(sorted(set(labels)))
 
 
 def count_labels(cells: Mapping[str, int], multilabel: bool) -> Counter[str]:
-    """From how often each cell occurs to how often each label does."""
+    """Count each label, given how often each cell occurs."""
     counts: Counter[str] = Counter()
     for cell, times in cells.items():
-        for label in filter(None, cell.split(SEPARATOR)) if multilabel else [cell]:
+        labels = [label for label in cell.split(SEPARATOR) if label] if multilabel else [cell]
+        for label in labels:
             counts[label] += int(times)
     return counts

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from tqdm import tqdm
@@ -9,25 +10,36 @@ from tqdm import tqdm
 # Set by the notebook runner, since a kernel cannot see where its stderr ends up.
 INTERVAL_VARIABLE = "_TONEBENCH_PROGRESS_SECONDS"
 
+_BAR_FORMAT = (
+    "{desc}: {percentage:3.0f}%|{bar:10}| {n_fmt}/{total_fmt} [{elapsed}, {remaining} left]"
+)
+
 
 def refresh_seconds() -> float:
-    """How often to redraw: rarely in a log file, where every redraw stays."""
+    """Return the time between redraws. It is long in a log file, where every redraw stays."""
     if INTERVAL_VARIABLE in os.environ:
         return float(os.environ[INTERVAL_VARIABLE])
-    return 0.3 if sys.stderr.isatty() or "ipykernel" in sys.modules else 10.0
+    is_interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return 0.3 if is_interactive else 10.0
 
 
 class Bar(tqdm):
-    """A bar with the time left, narrow enough for an 80-column terminal."""
+    """A tqdm bar with the time left, narrow enough for an 80-column terminal."""
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        options["bar_format"] = (
-            "{desc}: {percentage:3.0f}%|{bar:10}| {n_fmt}/{total_fmt} [{elapsed}, {remaining} left]"
-        )
-        # A fixed size, because tqdm draws nothing in a terminal that reports none.
-        options |= {"mininterval": refresh_seconds(), "disable": False, "ncols": 160, "nrows": 24}
-        super().__init__(*args, **options)
+    def __init__(self, iterable: Iterable[object] | None = None, **options: object) -> None:
+        # These win over what a caller passes, which may be the Hugging Face hub's client.
+        arguments: dict[str, Any] = options | {
+            "iterable": iterable,
+            "bar_format": _BAR_FORMAT,
+            "mininterval": refresh_seconds(),
+            "disable": False,
+            # A fixed size, because tqdm draws nothing in a terminal that reports none.
+            "ncols": 160,
+            "nrows": 24,
+        }
+        super().__init__(**arguments)
 
 
 def say(message: str) -> None:
+    """Print a line of progress at once, on stderr."""
     print(message, file=sys.stderr, flush=True)

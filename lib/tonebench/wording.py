@@ -5,16 +5,18 @@ from difflib import get_close_matches
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
-    """A number with its noun.
+    """Return a number with its noun, in the plural unless the number is 1.
 
     >>> count(1, "clip"), count(1440, "clip"), count(2, "class", "classes")
     ('1 clip', '1,440 clips', '2 classes')
     """
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 def listing(items: Iterable[object], limit: int = 6, separator: str = ", ") -> str:
-    """The first few items, and how many were left off.
+    """Join the first few items, and say how many were left off.
 
     >>> listing("abcd", limit=2)
     'a, b, and 2 more'
@@ -26,7 +28,7 @@ def listing(items: Iterable[object], limit: int = 6, separator: str = ", ") -> s
 
 
 def suggestion(typed: str, known: Iterable[str]) -> str:
-    """A question to append to a message, or nothing if no known name is close.
+    """Return a question to append to a message, or "" if no known name is close.
 
     >>> suggestion("sytems", ["corpus", "systems"])
     " Did you mean 'systems'?"
@@ -36,11 +38,11 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """The text with a space in place of each control character."""
+    """Return the text with a space in place of each control character."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def first_line(error: BaseException) -> str:
-    """The part of a library's exception that is worth quoting."""
+    """Return the start of a library's error message, to quote in one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0][:300].rstrip(".") if lines else type(error).__name__
