@@ -6,7 +6,7 @@ dependencies:
   - python>=3.11,<3.14
   - av>=14
   - cachetools>=5.3
-  - charset-normalizer>=3.3
+  - chardet>=7.4.3,<8
   - huggingface_hub>=1.5
   - ipykernel>=6.29
   - jinja2>=3.1
@@ -34,7 +34,7 @@ dependencies:
   - pyyaml>=6
   - pyzmq>=25
   - rapidfuzz>=3
-  - requests>=2.31
+  - requests>=2.33
   - sacrebleu>=2.4
   - safetensors>=0.4
   - scikit-learn>=1.7

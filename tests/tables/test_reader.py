@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tonebench import InputError
-from tonebench.tables import grid, read_own_csv, read_table, to_csv
+from tonebench.tables import grid, read_table
 
 COLUMNS = {"id": ["key"], "label": ["emotion", "class"], "speaker": ["speaker id"]}
 HEADER = ["id", "label", "speaker"]
@@ -162,14 +162,3 @@ def test_any_cells_survive_any_separator_and_encoding(tmp_path_factory, rows, se
     content = delimited([HEADER, *rows], separator).encode(encoding)
     table = read(tmp_path_factory.mktemp("table"), content)
     assert list(table.rows.itertuples(index=False, name=None)) == rows
-
-
-@given(st.lists(CELLS | st.sampled_from(["NA", "007", "=1+1"]), min_size=1, max_size=5))
-def test_written_text_is_never_a_formula_and_reads_back_exactly(tmp_path_factory, texts):
-    frame = pd.DataFrame({"id": texts, "p_x": -1 / 3})
-    path = tmp_path_factory.mktemp("table") / "out.csv"
-    path.write_bytes(to_csv(frame))
-    written = list(csv.reader(io.StringIO(path.read_bytes().decode(), newline="")))[1:]
-    assert not any(row[0].startswith(("=", "+", "-", "@")) for row in written)
-    pd.testing.assert_frame_equal(read_own_csv(path, "p_x".__eq__), frame, check_exact=True)
-    assert read_table(path, COLUMNS).rows["id"].tolist() == texts

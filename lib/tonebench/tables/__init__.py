@@ -1,9 +1,9 @@
 """Tables in and out: one reader for every file that a user brings."""
 
+from tonebench.tables.delimited import read_own_csv, to_csv
 from tonebench.tables.reader import SUFFIXES, UNNAMED, Table, name_key, read_table
 from tonebench.tables.text import map_distinct, positions
 from tonebench.tables.workbook import split_sheet
-from tonebench.tables.writer import read_own_csv, to_csv
 
 __all__ = [
     "SUFFIXES",

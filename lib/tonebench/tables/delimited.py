@@ -1,10 +1,11 @@
-"""Text with a separator, or with one label a line."""
+"""Read text that has a separator or one label a line, and write CSV that is safe to open."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import pandas as pd
 
@@ -14,89 +15,135 @@ from tonebench.tables.grid import (
     HeaderScore,
     RawTable,
     Row,
-    best_header,
+    best_header_score,
     cells_from_columns,
     cells_from_rows,
     check_size,
-    list_grid,
+    table_from_labels,
 )
-from tonebench.tables.writer import unescaped
+
+# A spreadsheet may run a cell that starts so as a formula, unless an apostrophe comes first.
+# A leading apostrophe is itself escaped, so that reading back is exact.
+_FORMULA_START = r"[=+\-@\t\r']"
 
 
-def read_delimited(content: bytes, source: str, header_score: HeaderScore) -> RawTable:
-    """`content` is UTF-8."""
-    check_size(source, rows=max(content.count(b"\n"), content.count(b"\r")) - 1)
+def read_delimited(utf8: bytes, source: str, header_score: HeaderScore) -> RawTable:
+    """Split text into cells, at the separator that reveals a header with known column names."""
+    lines = max(utf8.count(b"\n"), utf8.count(b"\r"))
+    check_size(source, rows=lines - 1)
 
-    def revealed(separator: str) -> int:
-        return best_header(_rows(content, separator, source, strict=False), header_score)
+    def separator_score(separator: str) -> int:
+        rows = _split_rows(utf8, separator, source, strict=False)
+        return best_header_score(rows, header_score)
 
-    # The right separator is the one that reveals a header with known column names.
-    separator = max(",;\t|", key=revealed)
-    if not revealed(separator):
-        if headless := _without_header(content, source):
-            return headless
-        separator = max([separator, " "], key=revealed)
+    separator = max(",;\t|", key=separator_score)
+    if not separator_score(separator):
+        if table := _read_without_header(utf8, source):
+            return table
+        if separator_score(" "):
+            separator = " "
     with suppress(InputError):
-        return _grid(content, separator, source)
-    # Aligned by hand, a file has spaces after its closing quotation marks.
-    content = re.sub(rf'" +(?=[{re.escape(separator)}\r\n]|\Z)'.encode(), b'"', content)
-    return _grid(content, separator, source)
+        return _split_table(utf8, separator, source)
+    # A file that was aligned by hand has spaces after its closing quotation marks.
+    padded_quote = rf'" +(?=[{re.escape(separator)}\r\n]|\Z)'
+    utf8 = re.sub(padded_quote.encode(), b'"', utf8)
+    return _split_table(utf8, separator, source)
 
 
-def _rows(content: bytes, separator: str, source: str, strict: bool) -> Iterator[Row]:
-    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+def _split_rows(utf8: bytes, separator: str, source: str, strict: bool) -> Iterator[Row]:
+    """Yield the rows. One that cannot be split is an error if `strict`, or else the end."""
+    lines = io.TextIOWrapper(io.BytesIO(utf8), "utf-8", newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    number = 1
+    row_number = 1
     try:
         for cells in reader:
-            yield number, cells
-            number = reader.line_num + 1
+            yield row_number, cells
+            row_number = reader.line_num + 1
     except csv.Error as error:
         if strict:
             raise InputError(
-                f"{source}, row {number}: cannot be split into cells ({error}). "
+                f"{source}, row {row_number}: cannot be split into cells ({error}). "
                 "Look for a stray quotation mark."
             ) from error
 
 
-def _grid(content: bytes, separator: str, source: str) -> RawTable:
+def _split_table(utf8: bytes, separator: str, source: str) -> RawTable:
+    """Split all rows, noting how many cells each has."""
     widths = []
 
-    def measured() -> Iterator[Row]:
-        for row in _rows(content, separator, source, strict=True):
-            widths.append(len(row[1]))
-            yield row
+    def rows() -> Iterator[Row]:
+        for row_number, row in _split_rows(utf8, separator, source, strict=True):
+            widths.append(len(row))
+            yield row_number, row
 
-    cells = cells_from_rows(measured(), source)
-    if b"'" in content and not cells.empty:
-        cells = cells.apply(unescaped)
+    cells = cells_from_rows(rows(), source)
+    if b"'" in utf8 and not cells.empty:
+        cells = cells.apply(_unescape_formulas)
     return RawTable(cells, widths=widths)
 
 
-def _without_header(content: bytes, source: str) -> RawTable | None:
-    """One label a line, or an id and a label a line. Anything else needs a header."""
+def _read_without_header(utf8: bytes, source: str) -> RawTable | None:
+    """Read an id and a label a line, or one label a line. Return None for anything else."""
     for separator in ",;\t ":
-        first = next(
-            (row for _, row in _rows(content, separator, source, strict=False) if any(row)), []
-        )
-        if sum(map(bool, first)) == 2:
-            cells = _filled(_grid(content, separator, source).cells)
-            if cells.shape[1] == 2 and _starts_with_a_label(cells.iloc[:, 1]):
-                header = cells_from_columns([("id", []), ("label", [])], source)
-                return RawTable(pd.concat([header, cells.set_axis([0, 1], axis="columns")]))
+        if _first_row_width(utf8, separator, source) != 2:
+            continue
+        cells = _drop_empty(_split_table(utf8, separator, source).cells)
+        if cells.shape[1] == 2 and _starts_with_a_label(cells.iloc[:, 1]):
+            header = cells_from_columns([("id", []), ("label", [])], source)
+            return RawTable(pd.concat([header, cells.set_axis([0, 1], axis="columns")]))
     with suppress(InputError):
-        cells = _filled(_grid(content, "\t", source).cells)
+        cells = _drop_empty(_split_table(utf8, "\t", source).cells)
         if cells.shape[1] == 1 and _starts_with_a_label(cells.iloc[:, 0]):
-            return list_grid(cells.iloc[:, 0], source)
+            return table_from_labels(cells.iloc[:, 0], source)
     return None
 
 
-def _filled(cells: pd.DataFrame) -> pd.DataFrame:
-    filled = cells != ""
-    return cells.loc[filled.any(axis="columns"), filled.any()]
+def _first_row_width(utf8: bytes, separator: str, source: str) -> int:
+    """Count the filled cells of the first row that has any."""
+    for _, cells in _split_rows(utf8, separator, source, strict=False):
+        if any(cells):
+            return sum(map(bool, cells))
+    return 0
+
+
+def _drop_empty(cells: pd.DataFrame) -> pd.DataFrame:
+    """Drop empty rows and empty columns."""
+    is_filled = cells != ""
+    return cells.loc[is_filled.any(axis="columns"), is_filled.any()]
 
 
 def _starts_with_a_label(column: pd.Series) -> bool:
-    """A label is a known emotion or a number, or comes again. A column's name is neither."""
+    """Tell a label from a column's name: it is a known emotion, is a number, or comes again."""
     first = column.iloc[0]
     return is_known(first) or label_key(first).isdigit() or column.eq(first).sum() > 1
+
+
+def to_csv(frame: pd.DataFrame) -> bytes:
+    """Return a CSV file in which no cell can run as a spreadsheet formula."""
+    content = io.BytesIO()
+    _map_text(frame, _escape_formulas).to_csv(content, index=False, lineterminator="\r\n")
+    return content.getvalue()
+
+
+def read_own_csv(path: Path, is_numeric: Callable[[str], bool]) -> pd.DataFrame:
+    """Read back what `to_csv` wrote. `is_numeric` says by its name if a column holds numbers."""
+    frame = pd.read_csv(path, dtype="str", keep_default_na=False, na_values=[""])
+    frame = frame.astype({name: float for name in frame.columns if is_numeric(name)})
+    return _map_text(frame, _unescape_formulas)
+
+
+def _escape_formulas(cells: pd.Series) -> pd.Series:
+    return cells.str.replace(f"^({_FORMULA_START})", r"'\1", regex=True)
+
+
+def _unescape_formulas(cells: pd.Series) -> pd.Series:
+    return cells.str.replace(f"^'({_FORMULA_START})", r"\1", regex=True)
+
+
+def _map_text(frame: pd.DataFrame, change: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+    """Apply `change` to the header, and to each column that is not numbers or truth values."""
+    header = change(pd.Series(frame.columns, dtype="str"))
+    frame = frame.set_axis(header.tolist(), axis="columns")
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[name] = change(frame[name].astype("str"))
+    return frame

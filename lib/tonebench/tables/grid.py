@@ -1,11 +1,11 @@
 """A file's cells as columns of text, so that `007`, `NA` and `1e5` stay as written."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, zip_longest
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -19,35 +19,40 @@ MAX_ROWS = 10_000_000
 MAX_COLUMNS = 2000
 MAX_CELLS = 50_000_000
 MAX_TITLE_ROWS = 50
-_CHUNK_ROWS = 250  # so few live Python objects that the garbage collector rarely runs
+MAX_DEPTH = 32  # of nesting, in JSON and YAML
 
-_PADDING = " \t\r\n\xa0\ufeff\u200b\u2009\u202f\u3000"
+_CHUNK_ROWS = 250  # so few live Python objects that the garbage collector rarely runs
+_SPACES = " \t\r\n\xa0\ufeff\u200b\u2009\u202f\u3000"  # trimmed from both ends of a cell
 
 Row = tuple[int, Sequence[str]]  # its number as the user's editor shows it, and its cells
-HeaderScore = Callable[[Sequence[str]], int]
+HeaderScore = Callable[[Sequence[str]], int]  # how many known columns a row's cells name
 # A list has no ids, so its id column counts rows from 0. A selection is a list with ids.
-Kind = Literal["table", "list", "selection"]
+TableKind = Literal["table", "list", "selection"]
 
 
 @dataclass(frozen=True)
 class RawTable:
+    """All cells of a file, before its header has been found."""
+
     cells: pd.DataFrame  # the header and any title rows too, indexed by row number
-    kind: Kind = "table"
-    widths: Sequence[int] = ()  # each row's own number of cells, where a separator decides that
+    kind: TableKind = "table"
+    widths: Sequence[int] = ()  # each row's number of cells, where a separator decides that
 
 
 def check_size(source: str, rows: int = 0, columns: int = 0, size: int = 0) -> None:
-    for exceeded, limit in (
+    """Refuse a table that is over any limit. `size` is in bytes."""
+    for is_exceeded, limit in (
         (size > MAX_BYTES, f"{MAX_BYTES // 10**6} MB"),
         (rows > MAX_ROWS, f"{MAX_ROWS:,} rows"),
         (columns > MAX_COLUMNS, f"{MAX_COLUMNS:,} columns"),
         (rows * columns > MAX_CELLS, f"{MAX_CELLS:,} cells"),
     ):
-        if exceeded:
+        if is_exceeded:
             raise InputError(f"{source} holds over {limit}, the limit for a table.")
 
 
 def as_text(value: object) -> str:
+    """Return a value as a cell's text. A list becomes JSON, and a missing value is empty."""
     if isinstance(value, str):
         return value
     if isinstance(value, list | tuple | np.ndarray | set | frozenset):
@@ -61,92 +66,105 @@ def as_text(value: object) -> str:
     return str(value)
 
 
-def best_header(rows: Iterable[Row], header_score: HeaderScore) -> int:
-    filled = (cells for _, cells in rows if any(cells))
-    return max(map(header_score, islice(filled, MAX_TITLE_ROWS + 1)), default=0)
+def best_header_score(rows: Iterable[Row], header_score: HeaderScore) -> int:
+    """Return the highest score among the rows that are near enough to the top to be the header."""
+    filled_rows = (cells for _, cells in rows if any(cells))
+    candidates = islice(filled_rows, MAX_TITLE_ROWS + 1)
+    return max(map(header_score, candidates), default=0)
 
 
 def cells_from_rows(rows: Iterable[Row], source: str) -> pd.DataFrame:
-    """Rows of any lengths, padded to the longest."""
-    numbers: list[int] = []
-    columns: list[list[pa.Array]] = []
+    """Collect rows of any lengths, padded to the longest, a few at a time."""
+    row_numbers: list[int] = []
+    columns: list[list[pa.Array]] = []  # each in pieces, one for each chunk of rows
     rows = iter(rows)
     while chunk := list(islice(rows, _CHUNK_ROWS)):
-        width = max(len(columns), *(len(cells) for _, cells in chunk))
-        check_size(source, len(numbers) + len(chunk), width)
-        columns += [[_blank(len(numbers))] for _ in range(width - len(columns))]
-        across = zip_longest(*(cells for _, cells in chunk), fillvalue="")
-        for column, cells in zip_longest(columns, across):
-            column.append(_blank(len(chunk)) if cells is None else _text_array(cells))
-        numbers += [number for number, _ in chunk]
-    for column in columns:
-        column[:] = [pa.concat_arrays(column)]
-    return _frame(list(map(pa.chunked_array, columns)), numbers)
+        chunk_rows = [cells for _, cells in chunk]
+        width = max(len(columns), *map(len, chunk_rows))
+        check_size(source, len(row_numbers) + len(chunk), width)
+        while len(columns) < width:
+            columns.append([_empty_cells(len(row_numbers))])
+        chunk_columns = zip_longest(*chunk_rows, fillvalue="")
+        for pieces, cells in zip_longest(columns, chunk_columns):
+            pieces.append(_empty_cells(len(chunk)) if cells is None else _text_array(cells))
+        row_numbers += [number for number, _ in chunk]
+    for pieces in columns:
+        pieces[:] = [pa.concat_arrays(pieces)]  # in place, to free one column before the next
+    return _to_frame([pa.chunked_array(pieces) for pieces in columns], row_numbers)
 
 
-def cells_from_columns(columns: Iterable[tuple[object, Any]], source: str) -> pd.DataFrame:
-    """Named columns of any type. The header is row 0."""
-    named = list(columns)
-    rows = len(named[0][1]) if named else 0
-    check_size(source, rows, len(named))
-    texts = [
-        pa.chunked_array([_text_array([as_text(name)]), _column_text(values)])
-        for name, values in named
+def cells_from_columns(
+    columns: Iterable[tuple[object, Collection[object]]], source: str
+) -> pd.DataFrame:
+    """Collect (name, values) pairs of any types. The names become row 0."""
+    columns = list(columns)
+    if not columns:
+        return _to_frame([], [])
+    _, first_column = columns[0]
+    check_size(source, len(first_column), len(columns))
+    arrays = [
+        pa.chunked_array([_text_array([as_text(name)]), _column_as_text(values)])
+        for name, values in columns
     ]
-    return _frame(texts, range(rows + 1) if named else [])
+    return _to_frame(arrays, range(len(first_column) + 1))
 
 
-def list_grid(values: Any, source: str) -> RawTable:
-    """A bare list of labels."""
-    columns = [("id", np.arange(len(values))), ("label", values)]
+def table_from_labels(labels: Collection[object], source: str) -> RawTable:
+    """Make a table of a bare list of labels, with their positions as ids."""
+    columns = [("id", np.arange(len(labels))), ("label", labels)]
     return RawTable(cells_from_columns(columns, source), "list")
 
 
-def frame_grid(frame: pd.DataFrame, source: str) -> RawTable:
-    """An index is a column too, unless it is nameless and only counts rows."""
-    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-    columns = [
-        (level.name, level)
-        for level in levels
-        if level.name not in frame.columns
-        and (level.name is not None or not pd.api.types.is_integer_dtype(level))
-    ]
-    return RawTable(cells_from_columns([*frame.items(), *columns], source))
+def table_from_frame(frame: pd.DataFrame, source: str) -> RawTable:
+    """Make a table of a DataFrame. Its index is a column too, unless it only counts rows."""
+    columns = list(frame.items())
+    for position in range(frame.index.nlevels):
+        level = frame.index.get_level_values(position)
+        only_counts_rows = level.name is None and pd.api.types.is_integer_dtype(level)
+        if level.name not in frame.columns and not only_counts_rows:
+            columns.append((level.name, level))
+    return RawTable(cells_from_columns(columns, source))
 
 
-def _blank(length: int) -> pa.Array:
+def _empty_cells(length: int) -> pa.Array:
     return pa.repeat(pa.scalar("", pa.large_string()), length)
 
 
 def _text_array(texts: Sequence[str]) -> pa.Array:
+    """Return the texts as an Arrow array, without the spaces around them."""
     try:
         array = pa.array(texts, pa.large_string())
     except UnicodeEncodeError:  # JSON can spell half of a surrogate pair
         return _text_array([text.encode(errors="replace").decode() for text in texts])
-    return pc.utf8_trim(array, _PADDING)
+    return pc.utf8_trim(array, _SPACES)
 
 
-def _column_text(values: Any) -> pa.Array:
-    if not isinstance(values, pa.Array | pa.ChunkedArray):
-        if getattr(values, "dtype", np.dtype(object)) == np.dtype(object):
-            return _text_array([as_text(value) for value in values])
-        try:
-            values = pa.array(values, from_pandas=True)
-        except pa.ArrowException:
-            return _column_text(list(values))
-    if isinstance(values, pa.ChunkedArray):
-        values = values.combine_chunks()
-    if pa.types.is_floating(values.type):
-        values = values.cast(pa.float32()) if pa.types.is_float16(values.type) else values
-        values = pc.if_else(pc.is_nan(values), None, values)
+def _column_as_text(values: Collection[object]) -> pa.Array:
+    """Convert a column to text: all at once if Arrow knows its type, or else value by value."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return _arrow_as_text(values)
+    if getattr(values, "dtype", np.dtype(object)) != np.dtype(object):
+        with suppress(pa.ArrowException):
+            return _arrow_as_text(pa.array(values, from_pandas=True))
+    return _text_array([as_text(value) for value in values])
+
+
+def _arrow_as_text(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Convert an Arrow column to text. NaN is empty, and a column of whole floats has no `.0`."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    if pa.types.is_float16(array.type):
+        array = array.cast(pa.float32())
+    if pa.types.is_floating(array.type):
+        array = pc.if_else(pc.is_nan(array), None, array)
         with suppress(pa.ArrowInvalid):
-            values = values.cast(pa.int64())  # only whole numbers pass
+            array = array.cast(pa.int64())  # only whole numbers pass
     try:
-        return pc.utf8_trim(values.cast(pa.large_string()).fill_null(""), _PADDING)
+        return pc.utf8_trim(array.cast(pa.large_string()).fill_null(""), _SPACES)
     except pa.ArrowException:
-        return _column_text(values.to_pylist())
+        return _column_as_text(array.to_pylist())
 
 
-def _frame(columns: list[pa.ChunkedArray], numbers: Sequence[int]) -> pd.DataFrame:
+def _to_frame(columns: list[pa.ChunkedArray], row_numbers: Sequence[int]) -> pd.DataFrame:
     arrays = {position: pd.array(column, dtype="str") for position, column in enumerate(columns)}
-    return pd.DataFrame(arrays, index=np.array(numbers, np.int64), copy=False)
+    return pd.DataFrame(arrays, index=np.array(row_numbers, np.int64), copy=False)
