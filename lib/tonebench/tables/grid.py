@@ -1,6 +1,7 @@
 """A file's cells as columns of text, so that `007`, `NA` and `1e5` stay as written."""
 
 import json
+from array import array
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -75,7 +76,7 @@ def best_header_score(rows: Iterable[Row], header_score: HeaderScore) -> int:
 
 def cells_from_rows(rows: Iterable[Row], source: str) -> pd.DataFrame:
     """Collect rows of any lengths, padded to the longest, a few at a time."""
-    row_numbers: list[int] = []
+    row_numbers = array("q")  # a fifth of the memory of a list
     columns: list[list[pa.Array]] = []  # each in pieces, one for each chunk of rows
     rows = iter(rows)
     while chunk := list(islice(rows, _CHUNK_ROWS)):
@@ -87,7 +88,7 @@ def cells_from_rows(rows: Iterable[Row], source: str) -> pd.DataFrame:
         chunk_columns = zip_longest(*chunk_rows, fillvalue="")
         for pieces, cells in zip_longest(columns, chunk_columns):
             pieces.append(_empty_cells(len(chunk)) if cells is None else _text_array(cells))
-        row_numbers += [number for number, _ in chunk]
+        row_numbers.extend(number for number, _ in chunk)
     for pieces in columns:
         pieces[:] = [pa.concat_arrays(pieces)]  # in place, to free one column before the next
     return _to_frame([pa.chunked_array(pieces) for pieces in columns], row_numbers)
@@ -133,10 +134,10 @@ def _empty_cells(length: int) -> pa.Array:
 def _text_array(texts: Sequence[str]) -> pa.Array:
     """Return the texts as an Arrow array, without the spaces around them."""
     try:
-        array = pa.array(texts, pa.large_string())
+        cells = pa.array(texts, pa.large_string())
     except UnicodeEncodeError:  # JSON can spell half of a surrogate pair
         return _text_array([text.encode(errors="replace").decode() for text in texts])
-    return pc.utf8_trim(array, _SPACES)
+    return pc.utf8_trim(cells, _SPACES)
 
 
 def _column_as_text(values: Collection[object]) -> pa.Array:
@@ -149,20 +150,20 @@ def _column_as_text(values: Collection[object]) -> pa.Array:
     return _text_array([as_text(value) for value in values])
 
 
-def _arrow_as_text(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+def _arrow_as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Convert an Arrow column to text. NaN is empty, and a column of whole floats has no `.0`."""
-    if isinstance(array, pa.ChunkedArray):
-        array = array.combine_chunks()
-    if pa.types.is_float16(array.type):
-        array = array.cast(pa.float32())
-    if pa.types.is_floating(array.type):
-        array = pc.if_else(pc.is_nan(array), None, array)
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    if pa.types.is_float16(column.type):
+        column = column.cast(pa.float32())
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
         with suppress(pa.ArrowInvalid):
-            array = array.cast(pa.int64())  # only whole numbers pass
+            column = column.cast(pa.int64())  # only whole numbers pass
     try:
-        return pc.utf8_trim(array.cast(pa.large_string()).fill_null(""), _SPACES)
+        return pc.utf8_trim(column.cast(pa.large_string()).fill_null(""), _SPACES)
     except pa.ArrowException:
-        return _column_as_text(array.to_pylist())
+        return _column_as_text(column.to_pylist())
 
 
 def _to_frame(columns: list[pa.ChunkedArray], row_numbers: Sequence[int]) -> pd.DataFrame:
