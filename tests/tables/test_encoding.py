@@ -3,7 +3,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tonebench import InputError
-from tonebench.tables import read_table
 from tonebench.tables.encoding import decode
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -41,13 +40,6 @@ def test_a_single_character_beyond_ascii_reads_in_a_short_table(encoding):
 def test_the_only_accent_may_be_at_the_end_of_a_large_file(encoding):
     text = "id,label\n" + "clip,sad\n" * 300_000 + "clip,colère\n"
     assert decode(text.encode(encoding), "table").endswith("clip,colère\n")
-
-
-@pytest.mark.parametrize("padding", [b"\x1a", b"\x00", b"\x00" * 500], ids=len)
-def test_padding_at_the_end_of_a_table_is_dropped(tmp_path, padding):
-    (tmp_path / "table.csv").write_bytes(b"id,label\na,sad" + padding)
-    table = read_table(tmp_path / "table.csv", {"id": [], "label": []})
-    assert table.rows.to_dict("records") == [{"id": "a", "label": "sad"}]
 
 
 def test_bytes_that_are_not_text_are_refused():

@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 import yaml
 
 from tonebench.errors import InputError
-from tonebench.tables.encoding import decode
-from tonebench.tables.formats import clean_text
+from tonebench.tables.formats import read_text
 from tonebench.tables.grid import MAX_DEPTH
 
 MAX_BYTES = 1_000_000  # of a file of settings
@@ -30,8 +29,7 @@ def read_document(path: Path) -> Document:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is over 1 MB, the limit for a file of settings.")
-    source = str(path)
-    return parse_document(clean_text(decode(content, source), source), source)
+    return parse_document(read_text(content, str(path)), str(path))
 
 
 def parse_document(text: str, source: str) -> Document:

@@ -18,7 +18,7 @@ def decode(content: bytes, source: str) -> str:
     """
     detected = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)
     try:
-        # chardet names no encoding for a file with many control characters, such as padding.
+        # chardet names no encoding for ASCII with many control characters.
         return content.decode(detected["encoding"] or "utf-8")
     except UnicodeDecodeError:
         raise InputError(f"{source} is not text in any known encoding. Save it as UTF-8.") from None

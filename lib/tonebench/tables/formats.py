@@ -4,6 +4,7 @@ Parquet and NumPy files are read here. Delimited text, JSON and Excel each have 
 """
 
 import io
+import math
 import re
 import zipfile
 import zlib
@@ -34,6 +35,7 @@ _UNSUPPORTED = {
     b"\x80\x04\x95": "a pickle, which is never opened. Save it as CSV or Parquet",
     b"\x80\x05\x95": "a pickle, which is never opened. Save it as CSV or Parquet",
 }
+_PADDING = "\x00\x1a"  # what old Windows tools leave at the end of a file
 # What oruk-bench calls the arrays that say which clips a file is about.
 _ID_ARRAYS = ("clip_ids", "order", "sub_idx")
 
@@ -60,7 +62,7 @@ def read_file(path: Path, header_score: HeaderScore) -> RawTable:
     if content.startswith(b"PK\x03\x04"):
         return _read_zip(content, source, sheet, header_score)
 
-    text = clean_text(decode(content, source), source)
+    text = read_text(content, source)
     del content  # a large file is kept in one form at a time
     if is_json(text):
         return read_json(text, source, header_score)
@@ -69,18 +71,27 @@ def read_file(path: Path, header_score: HeaderScore) -> RawTable:
     return read_delimited(utf8, source, header_score)
 
 
-def clean_text(text: str, source: str) -> str:
-    """Remove old Windows tools' end-of-file padding, and the Markdown fence of a chat's answer.
+def read_text(content: bytes, source: str) -> str:
+    """Return a file's text, without end-of-file padding or the Markdown fence of a chat's answer.
 
     Lines keep their numbers.
     """
-    text = text.rstrip("\x00\x1a")
+    text = decode(_without_padding(content), source).rstrip(_PADDING)
     if "\x00" in text:
         raise InputError(f"{source} is not text in any known encoding. Save it as UTF-8.")
     fence = re.match(r"\s*(```\w*)[ \t]*[\r\n]", text)
     if fence and text.rstrip().endswith("\n```"):
         return text.replace(fence[1], "", 1).rstrip().removesuffix("```")
     return text
+
+
+def _without_padding(content: bytes) -> bytes:
+    """Cut off the padding, which would make a text file look like a binary one."""
+    unpadded = content.rstrip(_PADDING.encode())
+    if b"\x00" not in unpadded:
+        return unpadded
+    # In UTF-16 and UTF-32 such bytes may be part of the last character, so cut between characters.
+    return content[: 4 * math.ceil(len(unpadded) / 4)]
 
 
 def _read_zip(content: bytes, source: str, sheet: str, header_score: HeaderScore) -> RawTable:
