@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterable
 from typing import Any
 
 from tqdm import tqdm
@@ -26,7 +25,7 @@ def refresh_seconds() -> float:
 class Bar(tqdm):
     """A tqdm bar with the time left, narrow enough for an 80-column terminal."""
 
-    def __init__(self, iterable: Iterable[object] | None = None, **options: object) -> None:
+    def __init__(self, iterable: object = None, **options: object) -> None:
         # These win over what a caller passes, which may be the Hugging Face hub's client.
         arguments: dict[str, Any] = options | {
             "iterable": iterable,
