@@ -42,6 +42,15 @@ def test_the_only_accent_may_be_at_the_end_of_a_large_file(encoding):
     assert decode(text.encode(encoding), "table").endswith("clip,colère\n")
 
 
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("生气", "gbk"), ("기쁨", "cp949"), ("грусть", "cp1251"), ("かなしみ", "cp932")],
+)
+def test_another_legacy_encoding_is_refused_and_not_misread(word, encoding):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        decode(f"id,label\n1,{word}\n".encode(encoding), "table")
+
+
 def test_bytes_that_are_not_text_are_refused():
     with pytest.raises(InputError, match="table is not text"):
         decode(bytes(range(256)), "table")
