@@ -25,7 +25,7 @@ from tonebench.errors import InputError
 from tonebench.labels import label_key
 from tonebench.records import Finding
 from tonebench.tables import map_distinct, read_table
-from tonebench.tables.encoding import decode
+from tonebench.tables.formats import read_text
 from tonebench.wording import count, first_line, listing
 
 _MANIFEST = re.compile(r".+_(?P<role>train|test)_fold_(?P<fold>\d+)\.jsonl")
@@ -296,7 +296,7 @@ def _read_label_map(folder: Path) -> dict[str, str]:
     for path in (folder / "label_map.json", folder.absolute().parent / "label_map.json"):
         if path.is_file():
             try:
-                pairs = json.loads(decode(path.read_bytes(), str(path))).items()
+                pairs = json.loads(read_text(path.read_bytes(), str(path))).items()
             except (OSError, ValueError, AttributeError, RecursionError) as error:
                 raise InputError(f"{path} is not a JSON object: {first_line(error)}.") from error
             return {code.casefold(): str(label) for code, label in pairs if label}

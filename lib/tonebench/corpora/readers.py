@@ -22,7 +22,7 @@ from tonebench.errors import NotNative
 from tonebench.labels import fold_text, label_key
 from tonebench.metrics.transcripts import WINDOWS_PUNCTUATION
 from tonebench.tables import map_distinct
-from tonebench.tables.encoding import decode
+from tonebench.tables.formats import read_text
 
 # CREMA-D
 
@@ -91,7 +91,7 @@ def read_iemocap(clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
 
 def _iemocap_utterances(path: Path) -> Iterator[dict[str, object]]:
     """Parse an evaluation file. A rater who names several classes shares one vote among them."""
-    text = decode(path.read_bytes(), str(path))
+    text = read_text(path.read_bytes(), str(path))
     for block in re.split(r"(?m)^(?=\[)", text):
         summary = _IEMOCAP_SUMMARY.match(block)
         if not summary:

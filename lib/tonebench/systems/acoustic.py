@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from tonebench.media.audio import SAMPLE_RATE
+from tonebench.media.speech import frame_levels, is_speech
 from tonebench.systems.probe import Probe, restore_probe, saved_family
 from tonebench.systems.saved import SavedForm
 from tonebench.systems.specification import Kind
@@ -55,9 +56,8 @@ def contours(samples: np.ndarray) -> dict[str, np.ndarray]:
     """
     samples = np.pad(samples, (0, max(0, _FRAME - len(samples))))
     frames = sliding_window_view(samples, _FRAME)[::_HOP]
-    variance = [frames[chunk].var(axis=1, dtype=float) for chunk in _chunks(np.arange(len(frames)))]
-    level = 10 * np.log10(np.concatenate(variance) + _TINY)
-    active = np.flatnonzero(level > level.max() - _ACTIVE_RANGE_DB)
+    level = frame_levels(samples, _FRAME, _HOP, dtype=float)
+    active = np.flatnonzero(is_speech(level, _ACTIVE_RANGE_DB))
     parts = [_measure_frames(frames[chunk].astype(float)) for chunk in _chunks(active)]
     measures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return measures | {"index": active, "level": level[active]}
