@@ -16,6 +16,7 @@ dependencies:
   - nbclient>=0.10
   - nbconvert-core>=7.16
   - nbformat>=5.10
+  - nbval>=0.11
   - nltk>=3.9
   - numpy>=2
   - onnx>=1.16
@@ -30,6 +31,7 @@ dependencies:
   - py-opencv>=4.10,<5
   - pyarrow>=17
   - pysoundfile>=0.13
+  - pytest
   - pytorch>=2.10
   - pyyaml>=6
   - pyzmq>=25
@@ -41,9 +43,11 @@ dependencies:
   - scipy>=1.13
   - seaborn>=0.13.2
   - soxr-python>=0.5
+  - torchaudio>=2.10
+  - torchvision
   - tqdm>=4.66
   - transformers>=5.9,<6
   - pip
   - pip:
       - opencc>=1.1
-      - -e .
+      - -e .[dask,faces,llm,test]

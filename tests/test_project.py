@@ -106,7 +106,9 @@ def test_the_conda_environment_lists_every_dependency():
     on_conda |= {"matplotlib": "matplotlib-base", "nbconvert": "nbconvert-core"}
     on_conda |= {"opencv-python-headless": "py-opencv"}
     wanted = {on_conda.get(name, name) for name in names(required)}
-    assert wanted <= names(item for item in [*listed, *listed[-1]["pip"]] if isinstance(item, str))
+    pip = listed[-1]["pip"]
+    assert wanted | {"nbval"} <= names(item for item in [*listed, *pip] if isinstance(item, str))
+    assert "-e .[dask,faces,llm,test]" in pip  # what the tests need
 
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
