@@ -16,43 +16,49 @@ SHARES = pd.Series({"hesitant": 0.15, "sad": 0.25, "tense": 0.3, "worried": 0.45
 CLIPS_EACH = 40
 
 
-def draw(chance: np.random.Generator, speakers: int) -> tuple[np.ndarray, np.ndarray]:
-    """Labels and scores. A speaker is easy or hard, and has a habit for each label."""
+def draw(rng: np.random.Generator, speakers: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw labels and scores. A speaker is easy or hard, and has a habit for each label."""
     speaker = np.repeat(np.arange(speakers), CLIPS_EACH)
-    gold = chance.random((len(speaker), len(SHARES))) < SHARES.to_numpy()
-    ease = chance.normal(1.5, 0.4, (speakers, 1))[speaker]
-    habit = chance.normal(0, 0.4, (speakers, len(SHARES)))[speaker]
-    return gold, ease * gold + habit + chance.normal(size=gold.shape)
+    y_true = rng.random((len(speaker), len(SHARES))) < SHARES.to_numpy()
+    ease = rng.normal(1.5, 0.4, (speakers, 1))[speaker]
+    habit = rng.normal(0, 0.4, (speakers, len(SHARES)))[speaker]
+    return y_true, ease * y_true + habit + rng.normal(size=y_true.shape)
 
 
-def truths(speakers: int) -> dict[str, float]:
-    """On 2,000 new speakers; for F1, the mean over thresholds fitted on as many as a run has."""
-    chance = np.random.default_rng(10**6)
-    gold, scores = draw(chance, 2000)
-    fitted_on, f1 = round(speakers * (1 - 1 / min(THRESHOLD_FOLDS, speakers))), []
+def true_values(speakers: int) -> dict[str, float]:
+    """Score 2,000 new speakers. F1 is a mean over thresholds fitted on as many as a run has."""
+    rng = np.random.default_rng(10**6)
+    y_true, scores = draw(rng, 2000)
+    training_speakers = round(speakers * (1 - 1 / min(THRESHOLD_FOLDS, speakers)))
+    f1 = []
     for _ in range(100):
-        known, rated = draw(chance, fitted_on)
-        orders = np.argsort(-rated, axis=0).T
-        cuts = [best_threshold(known[order, n], rated[order, n]) for n, order in enumerate(orders)]
-        f1.append([metrics.f1_score(gold, scores >= cuts, average=a) for a in ("macro", "micro")])
-    return dict(zip(("macro_f1", "micro_f1"), np.mean(f1, axis=0), strict=True)) | {
-        "average_precision": metrics.average_precision_score(gold, scores),
-        "label_ranking_loss": metrics.label_ranking_loss(gold, scores),
+        y_train, train_scores = draw(rng, training_speakers)
+        thresholds = []
+        for label, order in enumerate(np.argsort(-train_scores, axis=0).T):
+            thresholds.append(best_threshold(y_train[order, label], train_scores[order, label]))
+        y_pred = scores >= thresholds
+        f1.append([metrics.f1_score(y_true, y_pred, average=a) for a in ("macro", "micro")])
+    macro_f1, micro_f1 = np.mean(f1, axis=0)
+    return {
+        "macro_f1": macro_f1,
+        "micro_f1": micro_f1,
+        "average_precision": metrics.average_precision_score(y_true, scores),
+        "label_ranking_loss": metrics.label_ranking_loss(y_true, scores),
     }
 
 
 def simulate(speakers: int, runs: int) -> pd.Series:
-    found = []
+    """Return, for each metric, the share of runs whose interval holds its true value."""
+    tables = []
     for seed in range(runs):
-        gold, scores = draw(np.random.default_rng(seed), speakers)
-        clips = np.arange(len(gold))
-        labels, rated = (
-            pd.DataFrame(m, columns=SHARES.index).assign(id=clips) for m in (gold, scores)
-        )
-        rated = rated.rename(columns={name: f"score_{name}" for name in SHARES.index})
-        found.append(tonebench.score(rated, labels.assign(speaker=clips // CLIPS_EACH)).scores)
-    table = pd.concat(found, ignore_index=True)
-    true = table["metric"].map(truths(speakers))
+        y_true, scores = draw(np.random.default_rng(seed), speakers)
+        ids = np.arange(len(y_true))
+        labels = pd.DataFrame(y_true, columns=SHARES.index)
+        labels = labels.assign(id=ids, speaker=ids // CLIPS_EACH)
+        predictions = pd.DataFrame(scores, columns=SHARES.index).add_prefix("score_").assign(id=ids)
+        tables.append(tonebench.score(predictions, labels).scores)
+    table = pd.concat(tables, ignore_index=True)
+    true = table["metric"].map(true_values(speakers))
     covered = (table["low"] <= true) & (true <= table["high"])
     return covered[true.notna() & table["class"].isna()].groupby(table["metric"]).mean()
 

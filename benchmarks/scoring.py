@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 PEER_ROWS = 64_384
 SIZES = (125_000, 250_000, 500_000, 1_000_000)
@@ -26,12 +26,15 @@ SCORE = (sys.executable, "-m", "tonebench", "score")
 
 
 class Run(NamedTuple):
+    """A command's time, peak memory and standard output."""
+
     seconds: float
     gigabytes: float
     output: str
 
 
 def measure(*command: object) -> Run:
+    """Run a command, and stop if it fails."""
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=output)
@@ -43,32 +46,33 @@ def measure(*command: object) -> Run:
         return Run(seconds, usage.ru_maxrss * 1024 / 1e9, output.read())
 
 
-def elsewhere(work: Callable[..., None], *arguments: Any) -> None:
-    """A child's peak memory starts at its parent's, so this process must stay small."""
+def elsewhere(work: Callable[..., None], *arguments: object) -> None:
+    """Do work in another process. This one must stay small: a child's peak starts at its size."""
     with ProcessPoolExecutor(1) as pool:
         pool.submit(work, *arguments).result()
 
 
-def write_files(folder: Path, rows: int, other_forms: bool) -> None:
+def write_files(folder: Path, rows: int, other_formats: bool) -> None:
+    """Write simulated labels and predictions, as tables and as oruk-bench's lists."""
     import numpy as np
     import pandas as pd
 
-    chance, names = np.random.default_rng(0), np.array(CLASSES)
-    gold = chance.integers(len(names), size=rows)
-    odds = np.exp(chance.normal(size=(rows, len(names))) + 2 * np.eye(len(names))[gold])
-    shares = pd.DataFrame(odds / odds.sum(axis=1, keepdims=True), columns=names).add_prefix("p_")
-    said = names[odds.argmax(axis=1)]
+    rng = np.random.default_rng(0)
+    names = np.array(CLASSES)
+    y_true = rng.integers(len(names), size=rows)
+    odds = np.exp(rng.normal(size=(rows, len(names))) + 2 * np.eye(len(names))[y_true])
+    probabilities = pd.DataFrame(odds / odds.sum(axis=1, keepdims=True), columns=names)
+    predicted = names[odds.argmax(axis=1)]
     ids = pd.Series(np.arange(rows)).map("clip_{:07d}".format)
-    speakers = chance.integers(rows // 50, size=rows)
-    labels = {"id": ids, "label": names[gold], "speaker": speakers, "language": speakers % 20}
+    speakers = rng.integers(rows // 50, size=rows)
+    labels = {"id": ids, "label": names[y_true], "speaker": speakers, "language": speakers % 20}
     pd.DataFrame(labels).to_csv(folder / "labels.csv", index=False)
-    table = (
-        pd.DataFrame({"id": ids, "prediction": said}).join(shares).sample(frac=1, random_state=0)
-    )
+    table = pd.DataFrame({"id": ids, "prediction": predicted}).join(probabilities.add_prefix("p_"))
+    table = table.sample(frac=1, random_state=0)
     table.to_csv(folder / "predictions.csv", index=False)
-    (folder / "labels.json").write_text(json.dumps(names[gold].tolist()))
-    (folder / "predictions.json").write_text(json.dumps(said.tolist()))
-    if other_forms:
+    (folder / "labels.json").write_text(json.dumps(names[y_true].tolist()))
+    (folder / "predictions.json").write_text(json.dumps(predicted.tolist()))
+    if other_formats:
         table.to_parquet(folder / "predictions.parquet", index=False)
         table.to_json(folder / "predictions.jsonl", orient="records", lines=True)
         european = table.assign(id="D:\\audio\\" + table["id"] + ".wav")
@@ -76,34 +80,35 @@ def write_files(folder: Path, rows: int, other_forms: bool) -> None:
 
 
 def against_peer(folder: Path, peer: str, repeats: int) -> None:
+    """Time both programs on the same files, and print the macro-F1 that each gives."""
     elsewhere(write_files, folder, PEER_ROWS, False)
-    predictions, labels = folder / "predictions.json", folder / "labels.json"
+    predictions = folder / "predictions.json"
+    labels = folder / "labels.json"
     commands = {
         "oruk-bench score": (peer, "score", "--preds", predictions, "--labels", labels),
         "tonebench score --json": (*SCORE, predictions, "--corpus", labels, "--json"),
         "tonebench score --out": (*SCORE, predictions, "--corpus", labels, "--out", folder / "run"),
     }
-    rounds = [
-        {name: measure(*command) for name, command in commands.items()} for _ in range(repeats)
-    ]
+    rounds = []
+    for _ in range(repeats):
+        rounds.append({name: measure(*command) for name, command in commands.items()})
     times = {name: statistics.median(runs[name].seconds for runs in rounds) for name in commands}
     print(f"{PEER_ROWS:,} rows, the median of {repeats} runs")
     for name, seconds in times.items():
-        print(
-            f"  {name:24} {seconds:6.2f} s  {times['oruk-bench score'] / seconds:5.1f} times as "
-            "fast"
-        )
-    theirs, ours = (json.loads(run.output) for run in list(rounds[0].values())[:2])
-    mine = next(score for score in ours["scores"] if score["metric"] == "oruk_macro_f1")
-    interval = theirs["macro_f1_ci95"]
-    print(
-        f"  its macro-F1  {theirs['macro_f1']:.9f} ({interval['ci_low']:.4f} to "
-        f"{interval['ci_high']:.4f})"
-    )
-    print(f"  oruk_macro_f1 {mine['value']:.9f} ({mine['low']:.4f} to {mine['high']:.4f})")
+        speedup = times["oruk-bench score"] / seconds
+        print(f"  {name:24} {seconds:6.2f} s  {speedup:5.1f} times as fast")
+
+    oruk = json.loads(rounds[0]["oruk-bench score"].output)
+    low = oruk["macro_f1_ci95"]["ci_low"]
+    high = oruk["macro_f1_ci95"]["ci_high"]
+    print(f"  its macro-F1  {oruk['macro_f1']:.9f} ({low:.4f} to {high:.4f})")
+    scores = json.loads(rounds[0]["tonebench score --json"].output)["scores"]
+    f1 = next(score for score in scores if score["metric"] == "oruk_macro_f1")
+    print(f"  oruk_macro_f1 {f1['value']:.9f} ({f1['low']:.4f} to {f1['high']:.4f})")
 
 
 def scaling(folder: Path) -> None:
+    """Print time and peak memory at each size, and at the largest for each format."""
     print("Shuffled rows with seven probabilities, and labels with speakers and 20 languages")
     for rows in SIZES:
         elsewhere(write_files, folder, rows, rows == SIZES[-1])

@@ -1,3 +1,5 @@
+"""Rows find their clips by id, path or number, and never by a guess."""
+
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -13,8 +15,8 @@ from tonebench.tables import read_table
 def joined(names, ids, paths=None, entry=None):
     clips = pd.DataFrame({"id": ids} | ({"path": paths} if paths else {}))
     table = read_table(pd.DataFrame({"id": names}), {"id": []})
-    found = join(table, Corpus("study", clips, entry=entry))
-    return [ids[position] if position >= 0 else None for position in found.clips]
+    positions = join(table, Corpus("study", clips, entry=entry)).clips
+    return [ids[position] if position >= 0 else None for position in positions]
 
 
 @pytest.mark.parametrize(

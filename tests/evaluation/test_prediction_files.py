@@ -93,14 +93,15 @@ WITHOUT = {
 
 
 def test_the_figures_are_scikit_learns():
-    gold, said = LABELS["label"], CLEAN["prediction"]
+    y_true = LABELS["label"]
+    y_pred = CLEAN["prediction"]
     assert [EXPECTED[name] for name in (*HARD, "log_loss")] == pytest.approx(
         [
-            metrics.accuracy_score(gold, said),
-            metrics.balanced_accuracy_score(gold, said),
-            metrics.f1_score(gold, said, average="macro"),
+            metrics.accuracy_score(y_true, y_pred),
+            metrics.balanced_accuracy_score(y_true, y_pred),
+            metrics.f1_score(y_true, y_pred, average="macro"),
             1,
-            metrics.log_loss(gold, SHARES),
+            metrics.log_loss(y_true, SHARES),
         ]
     )
 
@@ -225,8 +226,8 @@ def test_a_missing_answer_is_wrong_and_counted(how):
         "failed": CLEAN.assign(status=np.where(gone, "Error", "done")),
     }
     result = tonebench.score(predictions[how], LABELS)
-    said = CLEAN["prediction"].where(~gone, "nothing")
-    expected = metrics.f1_score(LABELS["label"], said, labels=CLASSES, average="macro")
+    y_pred = CLEAN["prediction"].where(~gone, "nothing")
+    expected = metrics.f1_score(LABELS["label"], y_pred, labels=CLASSES, average="macro")
     assert (values(result)["macro_f1"], values(result)["coverage"]) == pytest.approx(
         (expected, 0.75)
     )
@@ -235,9 +236,9 @@ def test_a_missing_answer_is_wrong_and_counted(how):
 
 
 def test_a_class_that_no_clip_has_is_wrong_and_joins_no_average():
-    said = CLEAN["prediction"].where(CLEAN.index > 3, "calm")
-    result = tonebench.score(BARE.assign(prediction=said), LABELS)
-    expected = metrics.f1_score(LABELS["label"], said, labels=CLASSES, average="macro")
+    y_pred = CLEAN["prediction"].where(CLEAN.index > 3, "calm")
+    result = tonebench.score(BARE.assign(prediction=y_pred), LABELS)
+    expected = metrics.f1_score(LABELS["label"], y_pred, labels=CLASSES, average="macro")
     assert values(result)["macro_f1"] == pytest.approx(expected)
     assert "'calm' (4)" in messages(result, "unknown_class")
     assert "seven would merge calm into neutral" in messages(result, "unknown_class")
@@ -266,16 +267,18 @@ def test_logits_get_no_calibration_and_a_lone_confidence_gets_only_ece():
 
 
 def test_signs_of_a_wrong_file_are_reported():
-    def said(predictions, kind):
+    def reported(predictions, kind):
         return messages(tonebench.score(predictions, LABELS), kind)
 
-    assert said(LABELS, "same_as_labels")
-    assert "48 of 48" in said(CLEAN.assign(y_true="bored"), "labels_differ")
-    assert not said(CLEAN.assign(y_true=LABELS["label"].str.upper()), "labels_differ")
-    assert said(CLEAN.assign(prediction="sad"), "answers_and_scores")
-    assert "'999'" in said(pd.concat([BARE, BARE[:1].assign(id="999")]), "unmatched_predictions")
-    assert "4 of 4 speakers" in said(BARE.assign(fold=BARE.index % 5), "speaker_overlap")
-    assert not said(BARE.assign(fold=LABELS["speaker"]), "speaker_overlap")
+    assert reported(LABELS, "same_as_labels")
+    assert "48 of 48" in reported(CLEAN.assign(y_true="bored"), "labels_differ")
+    assert not reported(CLEAN.assign(y_true=LABELS["label"].str.upper()), "labels_differ")
+    assert reported(CLEAN.assign(prediction="sad"), "answers_and_scores")
+    assert "'999'" in reported(
+        pd.concat([BARE, BARE[:1].assign(id="999")]), "unmatched_predictions"
+    )
+    assert "4 of 4 speakers" in reported(BARE.assign(fold=BARE.index % 5), "speaker_overlap")
+    assert not reported(BARE.assign(fold=LABELS["speaker"]), "speaker_overlap")
 
 
 def test_ids_and_classes_that_look_like_values_stay_text(tmp_path):

@@ -1,29 +1,27 @@
-"""Prediction files: which system and which corpus each row belongs to."""
+"""Read users' prediction files: split them by system, and join their rows to a corpus's clips."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from tonebench.cache import hash_file
 from tonebench.corpora import columns
 from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.corpus import Corpus
-from tonebench.corpora.joining import Join
+from tonebench.corpora.joining import Join, join_corpora
 from tonebench.corpora.legend import Legend
 from tonebench.errors import InputError
-from tonebench.evaluation.answers import Answers
-from tonebench.evaluation.interpretation import Interpretation
-from tonebench.evaluation.routing import route
+from tonebench.evaluation.prediction_columns import ColumnReader, Vocabulary
 from tonebench.evaluation.sources import named_sources, on_disk
-from tonebench.evaluation.vocabulary import Vocabulary
 from tonebench.records import (
     PREDICTIONS,
     Finding,
+    Json,
     Record,
     read_exposure,
     read_record,
@@ -36,39 +34,74 @@ from tonebench.wording import count, listing, suggestion
 
 MAX_SYSTEMS = 100
 
+_Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
+PredictionSources: TypeAlias = _Source | Sequence[_Source] | Mapping[str, _Source]
+
 _OPTION = "--column"
+_ROLES = ("id", "prediction", "truth", "confidence", "system", "corpus", "fold")
 _COLUMNS = {
     "id": columns.ID,
     "path": columns.PATH,
     "prediction": columns.PREDICTION,
     "system": ["system name"],
-    "corpus": [],
-    **{name: [] for name in ("condition", "status", "fold", "exposure", "scheme")},
+    **{name: [] for name in ("corpus", "condition", "status", "fold", "exposure", "scheme")},
 }
-_VAGUE_ANSWER = ("answer", "output", "model output", "result", "response", "hyp", "guess")
-_INHERITED = (
+_VAGUE_PREDICTION = ("answer", "output", "model output", "result", "response", "hyp", "guess")
+# The findings of a saved run that its rows alone cannot show.
+_INHERITED_FINDINGS = (
     *("speaker_overlap", "dialogue_overlap", "duplicate_audio", "duplicate_overlap"),
     *("lossy_audio", "silent", "unreadable", "class_not_trained", "not_comparable"),
 )
-_ROLES = ("id", "prediction", "truth", "confidence", "system", "corpus", "fold")
-
-_Words = Callable[[Table, Corpus], Vocabulary]
 
 
-def read_answers(
-    predictions: Any, corpora: Sequence[Corpus], names: Pairs, legend: Legend, merged: Sequence[str]
-) -> list[Answers]:
-    given = columns.read_column_names(names, _OPTION, _ROLES)
-    unused, words = dict(given), partial(Vocabulary, legend=legend, merged=merged)
-    found: list[Answers] = []
-    for number, (name, source) in enumerate(named_sources(predictions, on_disk), start=1):
-        name, targets = _targets(name, corpora)
-        file = _File(name, source, number, given)
-        unused = {r: h for r, h in unused.items() if not columns.was_used(file.table, r, h)}
-        found += file.answers(targets, words)
-    for role, header in unused.items():
-        raise InputError(f"No prediction file has a column {header!r} for {_OPTION} {role}.")
-    return found
+@dataclass(frozen=True, eq=False, repr=False)
+class SystemPredictions:
+    """One system's predictions on one corpus, and what is known of how they were made."""
+
+    system: str
+    corpus: str
+    rows: pd.DataFrame  # id, prediction and status; fold, confidence and p_<class> where known
+    provenance: Json
+    findings: list[Finding] = field(default_factory=list)
+    exposure: str = "undeclared"
+    condition: str = "none"
+    scheme: str | None = None  # the one under which its classes were already merged
+    classes: tuple[str, ...] = ()  # those that it has a column of scores for
+    defines_test_set: bool = False  # it was run on its rows only, so no other clip is missing
+
+    @property
+    def from_file(self) -> bool:
+        """Whether the predictions were read, and not made by a system that ran here."""
+        return "file" in self.provenance
+
+    def __repr__(self) -> str:
+        return f"{self.system} on {self.corpus}: {len(self.rows):,} rows"
+
+
+def read_predictions(
+    sources: PredictionSources,
+    corpora: Sequence[Corpus],
+    column_names: Pairs,
+    legend: Legend,
+    scheme_classes: Sequence[str],
+) -> list[SystemPredictions]:
+    """Read each system's predictions on each of the corpora that its rows are about."""
+    headers = columns.read_column_names(column_names, _OPTION, _ROLES)
+    unused = list(headers)
+    predictions = []
+    for number, (full_name, source) in enumerate(named_sources(sources, on_disk), start=1):
+        name, candidates = _split_corpus_suffix(full_name, corpora)
+        file = _PredictionFile(name, source, number, headers)
+        unused = [role for role in unused if not columns.was_used(file.table, role, headers[role])]
+        for system, table in file.split_by_system(candidates):
+            joins = _join_or_refuse(table, candidates)
+            for corpus in joins:
+                vocabulary = Vocabulary(table, corpus, legend, scheme_classes)
+                predictions.append(file.read_system(system, table, corpus, joins, vocabulary))
+    if unused:
+        role = unused[0]
+        raise InputError(f"No prediction file has a column {headers[role]!r} for {_OPTION} {role}.")
+    return predictions
 
 
 def check_system_column(table: Table) -> None:
@@ -82,145 +115,118 @@ def check_system_column(table: Table) -> None:
         raise InputError(f"{table.source} has {systems:,} systems; the limit is {MAX_SYSTEMS}.")
 
 
-def _targets(name: str, corpora: Sequence[Corpus]) -> tuple[str, Sequence[Corpus]]:
-    """NAME@CORPUS ties a file to one of several corpora."""
-    system, at, wanted = name.rpartition("@")
-    if chosen := [
-        corpus for corpus in corpora if at and corpus_key(corpus.name) == corpus_key(wanted)
-    ]:
+def _split_corpus_suffix(name: str, corpora: Sequence[Corpus]) -> tuple[str, Sequence[Corpus]]:
+    """Return a file's name and the corpora that it may be about. NAME@CORPUS picks one."""
+    if "@" not in name:
+        return name, corpora
+    system, suffix = name.rsplit("@", 1)
+    if chosen := [corpus for corpus in corpora if corpus_key(corpus.name) == corpus_key(suffix)]:
         return system, chosen
-    if at and len(corpora) > 1:
+    if len(corpora) > 1:
         known = [corpus.name for corpus in corpora]
-        raise InputError(f"{name}: the corpora are {listing(known)}.{suggestion(wanted, known)}")
+        raise InputError(f"{name}: the corpora are {listing(known)}.{suggestion(suffix, known)}")
     return name, corpora
 
 
-class _File:
-    def __init__(self, name: str, source: Any, number: int, given: Mapping[str, str]) -> None:
+class _PredictionFile:
+    """A file, a saved run or a DataFrame. `name` is the user's for it, and may be empty."""
+
+    def __init__(self, name: str, source: _Source, number: int, headers: Mapping[str, str]) -> None:
         self._name = name
         self._run: Record | None = None
         if isinstance(source, str | os.PathLike):
-            source = _table_path(source)
-            file, sheet = split_sheet(source)
-            self._stem, self._provenance = sheet or file.stem, {"file": source.name}
+            path = _table_path(source)
+            file, sheet = split_sheet(path)
             if file.name == PREDICTIONS and stored_run(file.parent):
                 self._run = read_record(file.parent)
+            self._default_name = sheet or file.stem
+            self.table = _read_table(path, headers)
+            self._provenance = {"file": path.name}
+            if file.is_file():
+                self._provenance["sha256"] = hash_file(file)
         else:
-            source, self._provenance = as_frame(source), {"file": "DataFrame"}
-            self._stem = "predictions" if number == 1 else f"predictions {number}"
-        hints = [*columns.LABEL, *columns.TRUTH, *columns.VAGUE_ID, *_VAGUE_ANSWER]
-        label = f"The DataFrame {name or self._stem}"
-        table = read_table(source, _COLUMNS, hints=hints, given=given, option=_OPTION, name=label)
-        if isinstance(source, Path) and file.is_file():
-            self._provenance["sha256"] = hash_file(file)
-        if "id" in given and columns.was_used(table, "id", given["id"]):
-            table = replace(table, rows=table.rows.drop(columns="path", errors="ignore"))
-        table = _side_by_side(columns.with_vague_id(table), given.get("prediction", ""))
-        if not table.named(columns.LABEL):
-            table = table.find("prediction", _VAGUE_ANSWER)
-        for role, names in {"system": ["model", "model name"], "corpus": ["dataset"]}.items():
-            if any(table.rows[name].nunique() > 1 for name in table.named(names)):
-                table = table.find(role, names)
-        self.table = table
+            self._default_name = "predictions" if number == 1 else f"predictions {number}"
+            self.table = _read_table(_as_frame(source), headers, name or self._default_name)
+            self._provenance = {"file": "DataFrame"}
 
-    def answers(self, corpora: Sequence[Corpus], words: _Words) -> Iterator[Answers]:
-        for system, table in self._systems(corpora):
-            for corpus, found, notes in route(table, system, corpora):
-                yield self._read(table, system, corpus, found, words, notes)
-
-    def _systems(self, corpora: Sequence[Corpus]) -> Iterator[tuple[str, Table]]:
+    def split_by_system(self, corpora: Sequence[Corpus]) -> Iterator[tuple[str, Table]]:
+        """Yield each system's name and rows."""
         table = self.table
-        if {"id", "path"}.isdisjoint(table.rows):
+        if "id" not in table.rows and "path" not in table.rows:
             if not any(corpus.by_position for corpus in corpora):
                 table.require("id", "path")
             table = table.numbered()
         if "system" not in table.rows:
-            yield self._name or self._stem, table
+            yield self._name or self._default_name, table
             return
-        names = table.rows["system"]
         check_system_column(table)
-        systems = names.nunique()
-        for name in names.unique():
-            system = without_paths(name) if systems > 1 or not self._name else ""
-            rows = table if systems == 1 else table.part(names == name)
-            yield ": ".join(filter(None, (self._name, system))), rows
+        names = table.rows["system"].unique()
+        if len(names) == 1:
+            yield self._name or without_paths(names[0]), table
+            return
+        for name in names:
+            system = ": ".join(part for part in (self._name, without_paths(name)) if part)
+            yield system, table.part(table.rows["system"] == name)
 
-    def _read(
+    def read_system(
         self,
-        table: Table,
         system: str,
+        table: Table,
         corpus: Corpus,
-        found: Join,
-        words: _Words,
-        notes: list[Finding],
-    ) -> Answers:
-        matched = found.clips >= 0
-        table = table if matched.all() else table.part(matched)
-        clips = corpus.clips[["id", "label"]].take(found.clips[matched]).set_axis(table.rows.index)
-        read = Interpretation(table, system, corpus, clips["label"], words(table, corpus))
-        rows = read.rows.assign(id=clips["id"], **table.rows.filter(["fold"]).replace("", None))
-        if read.truth is not None:
-            rows["truth"] = read.truth
+        joins: dict[Corpus, Join],
+        vocabulary: Vocabulary,
+    ) -> SystemPredictions:
+        """Read those of a system's rows that are about this corpus."""
+        findings = list(_check_join(system, table, corpus, joins))
+        join = joins[corpus]
+        if not join.matched.all():
+            table = table.part(join.matched)
+        clips = corpus.clips[["id", "label"]].take(join.clips[join.matched])
+        clips = clips.set_axis(table.rows.index)
+
+        reader = ColumnReader(table, system, clips["label"], vocabulary)
+        rows = reader.read().assign(id=clips["id"])
+        if "fold" in table.rows:
+            rows["fold"] = table.rows["fold"].replace("", None)
         condition = _single_value(table, "condition") or "none"
         rows, repeats = columns.without_repeats(table, rows, "answers")
         if repeats:
             message = f"{system} repeats {count(repeats, 'answer')} exactly. Each counts once."
-            notes.append(Finding("duplicate_rows", "warning", corpus.name, message))
-        stored, inherited = self._from_run(table, corpus)
-        exposure = _single_value(table, "exposure") or stored
-        joined_by = {
-            "joined_by": "position" if table.kind == "list" else table.headers[found.column]
-        }
-        return Answers(
+            findings.append(Finding("duplicate_rows", "warning", corpus.name, message))
+
+        run_exposure, run_findings = self._recorded_by_run(table, corpus)
+        exposure = _single_value(table, "exposure") or run_exposure
+        joined_by = "position" if table.kind == "list" else table.headers[join.column]
+        return SystemPredictions(
             system,
             corpus.name,
             rows,
-            self._provenance | joined_by | read.provenance,
-            notes + read.findings + inherited,
+            self._provenance | {"joined_by": joined_by} | reader.provenance,
+            findings + reader.findings + run_findings,
             exposure=read_exposure(exposure, table.source),
             condition=condition,
             scheme=_single_value(table, "scheme"),
-            classes=read.classes,
-            own_clips=bool(self._run) or (table.kind == "selection" and corpus.by_position),
+            classes=reader.classes,
+            defines_test_set=bool(self._run) or (table.kind == "selection" and corpus.by_position),
         )
 
-    def _from_run(self, table: Table, corpus: Corpus) -> tuple[str, list[Finding]]:
-        """The exposure that a saved run recorded, and its warnings that rows alone cannot show."""
+    def _recorded_by_run(self, table: Table, corpus: Corpus) -> tuple[str, list[Finding]]:
+        """Return the exposure and the findings that a saved run recorded for one system's rows."""
         if self._run is None or not {"system", "corpus"} <= set(table.rows):
             return "undeclared", []
-        first, scores = table.rows.iloc[0], self._run.scores
-        own = scores[(scores["system"] == first["system"]) & (scores["corpus"] == first["corpus"])]
+        row = table.rows.iloc[0]
+        scores = self._run.scores
+        scores = scores[(scores["system"] == row["system"]) & (scores["corpus"] == row["corpus"])]
         findings = [
             replace(finding, corpus=corpus.name)
             for finding in self._run.findings
-            if finding.corpus == first["corpus"] and finding.kind in _INHERITED
+            if finding.corpus == row["corpus"] and finding.kind in _INHERITED_FINDINGS
         ]
-        return next(iter(own["exposure"]), "undeclared"), findings
-
-
-def _side_by_side(table: Table, named: str) -> Table:
-    """prediction=A,B names a column for each of several systems. Their rows are stacked."""
-    found = [table.named([name]) for name in named.split(",")]
-    if len(found) < 2 or not all(found) or columns.was_used(table, "prediction", named):
-        return table
-    shared = table.rows.filter(
-        ["id", "path", "corpus", *table.named(columns.TRUTH + columns.LABEL)]
-    )
-    rows = pd.concat(shared.assign(system=name, prediction=table.rows[name]) for name, *_ in found)
-    return replace(table, rows=rows, headers=table.headers | {"prediction": named})
-
-
-def as_frame(source: Any) -> pd.DataFrame:
-    if isinstance(source, pd.Series):
-        return source.rename_axis("id").to_frame("prediction")
-    if isinstance(source, pd.DataFrame):
-        return source
-    raise InputError(
-        f"Predictions are a file, a run's folder or a DataFrame, not a {type(source).__name__}."
-    )
+        return next(iter(scores["exposure"]), "undeclared"), findings
 
 
 def _table_path(source: str | os.PathLike[str]) -> Path:
+    """Return the path of a file, or of the predictions in a run's folder."""
     path = Path(os.path.expanduser(source))  # noqa: PTH111 - never raises
     if not os.path.isdir(path):  # noqa: PTH112 - never raises
         return path
@@ -230,11 +236,102 @@ def _table_path(source: str | os.PathLike[str]) -> Path:
     raise InputError(f"{source} {cause}, so it has no {PREDICTIONS}. Name a file of predictions.")
 
 
+def _as_frame(source: object) -> pd.DataFrame:
+    if isinstance(source, pd.Series):
+        return source.rename_axis("id").to_frame("prediction")
+    if isinstance(source, pd.DataFrame):
+        return source
+    raise InputError(
+        f"Predictions are a file, a run's folder or a DataFrame, not a {type(source).__name__}."
+    )
+
+
+def _read_table(source: Path | pd.DataFrame, headers: Mapping[str, str], name: str = "") -> Table:
+    """Read a table, and give its columns their roles. `headers` has the user's choice of them."""
+    hints = [*columns.LABEL, *columns.TRUTH, *columns.VAGUE_ID, *_VAGUE_PREDICTION]
+    table = read_table(
+        source, _COLUMNS, hints=hints, given=headers, option=_OPTION, name=f"The DataFrame {name}"
+    )
+    if "id" in headers and columns.was_used(table, "id", headers["id"]):
+        table = replace(table, rows=table.rows.drop(columns="path", errors="ignore"))
+    table = _stack_systems(columns.with_vague_id(table), headers.get("prediction", ""))
+    if not table.named(columns.LABEL):
+        table = table.find("prediction", _VAGUE_PREDICTION)
+    for role, aliases in {"system": ["model", "model name"], "corpus": ["dataset"]}.items():
+        if any(table.rows[column].nunique() > 1 for column in table.named(aliases)):
+            table = table.find(role, aliases)
+    return table
+
+
+def _stack_systems(table: Table, header: str) -> Table:
+    """Where prediction=A,B names a column for each of several systems, stack their rows."""
+    matches = [table.named([name]) for name in header.split(",")]
+    if len(matches) < 2 or not all(matches) or columns.was_used(table, "prediction", header):
+        return table
+    labels = table.named(columns.TRUTH + columns.LABEL)
+    shared = table.rows.filter(["id", "path", "corpus", *labels])
+    systems = [shared.assign(system=name, prediction=table.rows[name]) for name, *_ in matches]
+    return replace(table, rows=pd.concat(systems), headers=table.headers | {"prediction": header})
+
+
 def _single_value(table: Table, column: str) -> str | None:
-    values = list(filter(None, table.rows[column].unique())) if column in table.rows else []
+    """Return the one value that a column has for a system, or None if it has none."""
+    if column not in table.rows:
+        return None
+    values = [value for value in table.rows[column].unique() if value]
+    # In a table that names no system, `condition` may be an attribute of the clips.
     if len(values) > 1 and (column != "condition" or "system" in table.rows):
         raise InputError(
             f"{table.source} has more than one {column} for a system: {listing(values)}. "
             "They are not ranked together, so score one at a time."
         )
     return values[0] if len(values) == 1 else None
+
+
+def _join_or_refuse(table: Table, corpora: Sequence[Corpus]) -> dict[Corpus, Join]:
+    """Join rows to corpora. Refuse a table that fits none, and a row that fits several."""
+    if joins := join_corpora(table, corpora):
+        table.refuse(
+            np.sum([join.matched for join in joins.values()], axis=0) > 1,
+            f"this id is in more than one of {listing(corpus.name for corpus in joins)}. "
+            "Add a corpus column, or name the file as NAME@CORPUS=FILE.",
+        )
+        return joins
+    names = " or ".join(corpus.name for corpus in corpora)
+    if table.kind == "list":
+        raise InputError(
+            f"{table.source} has no ids, and {names} has. Rows are joined by position only if "
+            "neither side has ids. Add an id column."
+        )
+    column = "id" if "id" in table.rows else "path"
+    raise InputError(
+        f"No row of {table.source} is about a clip of {names}: its column "
+        f"{table.headers[column]!r} holds {listing(map(repr, table.rows[column][:2]))}, and the "
+        f"clips are called {listing(map(repr, corpora[0].clips['id'][:2]))}. {table.advice('id')}"
+    )
+
+
+def _check_join(
+    system: str, table: Table, corpus: Corpus, joins: dict[Corpus, Join]
+) -> Iterator[Finding]:
+    """Report rows that spell an id in another way, and rows about no clip of any corpus."""
+    join = joins[corpus]
+    keys = table.rows[join.column]
+    inexact = join.inexact & join.matched
+    if inexact.any():
+        row = int(inexact.argmax())
+        clip = corpus.clips["id"][join.clips[row]]
+        message = (
+            f"{system} names {count(int(inexact.sum()), 'clip')} in another way, and was joined by "
+            f"path, stem or number: for example {without_paths(keys.iloc[row])!r} as {clip!r}."
+        )
+        yield Finding("ids_matched", "info", corpus.name, message)
+
+    unmatched = ~np.any([other.matched for other in joins.values()], axis=0)
+    if unmatched.any() and corpus is next(iter(joins)):  # said once, under the first corpus
+        examples = listing(repr(without_paths(key)) for key in keys[unmatched][:3])
+        message = (
+            f"{system} has {count(int(unmatched.sum()), 'row')} about no known clip, such as "
+            f"{examples}. They are not scored."
+        )
+        yield Finding("unmatched_predictions", "warning", corpus.name, message)

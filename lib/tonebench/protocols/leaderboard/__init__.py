@@ -1,9 +1,11 @@
-"""The steps of scoring and ranking systems, which `notebooks/leaderboard.ipynb` joins."""
+"""The steps of scoring and ranking systems, which `notebooks/leaderboard.ipynb` joins.
+
+The examples build on each other, in the notebook's order.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
@@ -12,193 +14,341 @@ from tonebench.corpora import own_table, splits
 from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.columns import read_column_names
 from tonebench.corpora.legend import read_legend
-from tonebench.corpora.locate import load_corpus
+from tonebench.corpora.locate import CorpusSource, load_corpus
 from tonebench.corpora.schemes import SchemeSource, apply_scheme, open_scheme
 from tonebench.errors import InputError
-from tonebench.evaluation.answers import Answers, with_exposures
-from tonebench.evaluation.comparison import compare_predictions
-from tonebench.evaluation.prediction_files import read_answers
+from tonebench.evaluation.prediction_files import (
+    PredictionSources,
+    SystemPredictions,
+    read_predictions,
+)
 from tonebench.evaluation.predictions import scored_classes
 from tonebench.evaluation.recording import stamp_record, system_provenance
-from tonebench.evaluation.sources import named_corpora, named_sources, on_disk
-from tonebench.metrics.classification import HEADLINE, MULTILABEL_HEADLINE
+from tonebench.evaluation.sources import Corpora, named_corpora, named_sources, on_disk
+from tonebench.metrics.classification import headline_metrics
 from tonebench.protocols import holdout
-from tonebench.protocols.leaderboard import scores as board_results
-from tonebench.protocols.leaderboard.board import Board, Gold, make_board
-from tonebench.protocols.leaderboard.ranking import rank_systems
+from tonebench.protocols.leaderboard.alignment import Leaderboard, align_systems, declare_exposures
+from tonebench.protocols.leaderboard.scores import (
+    compare_ranked,
+    leaderboard_provenance,
+    leaderboard_tables,
+    rank_systems,
+    score_leaderboard,
+)
 from tonebench.records import Finding, Record
 from tonebench.tables.documents import Pairs
 from tonebench.wording import listing
 
 __all__ = ["align", "compare", "entrants", "load", "predict", "rank", "read", "record", "score"]
 
-_SIMULATED = Finding(
-    "not_comparable",
-    "warning",
-    "demo",
-    "The demo's votes and prediction files are simulated stand-ins.",
-)
 
+def entrants(
+    corpus: Corpora, predictions: PredictionSources, systems: Sequence[str]
+) -> tuple[PredictionSources, Sequence[str]]:
+    """Decide what to rank. Given nothing, the demo brings two files and the acoustic baseline.
 
-def entrants(corpus: Any, predictions: Any, systems: Sequence[str]) -> tuple[Any, Sequence[str]]:
-    """The prediction files and live systems to rank. Given none, the demo brings its own."""
+    Args:
+        corpus: The corpora, as for `load`.
+        predictions: Files of predictions, as for `read`.
+        systems: Systems to run here, as for `predict`.
+
+    Returns:
+        The files, and the systems.
+
+    Example:
+        ```python
+        files, systems = leaderboard.entrants("demo", [], [])
+        ```
+    """
     if systems or named_sources(predictions, on_disk):
         return predictions, systems
-    if not all(_is_demo(source) for _, source in _corpora(corpus)):
+    if not all(_is_demo(source) for _, source in _require_corpora(corpus)):
         raise InputError("There is nothing to score. Give prediction files, or systems to run.")
     return sorted(DEMO.glob("predictions/*.csv")), ["acoustic"]
 
 
 def load(
-    corpus: Any,
+    corpus: Corpora,
     scheme: SchemeSource = "own",
     *,
     columns: Pairs = None,
     legend: Pairs = None,
     audio: bool = False,
     split: str | os.PathLike[str] | None = None,
-) -> list[Gold]:
-    """One corpus or several, each in the scheme's classes. `audio` is for live systems."""
-    opened = open_scheme(scheme)
-    names = read_column_names(columns, own_table.OPTION, own_table.ROLES)
-    reading = own_table.LoadOptions(audio, names, read_legend(legend), split)
-    golds: list[Gold] = []
-    for name, source in _corpora(corpus):
-        loaded = load_corpus(source, reading)
+) -> list[Leaderboard]:
+    """Read the true labels of one corpus or several, in the classes of a scheme.
+
+    Args:
+        corpus: A name, a folder, a table's file or a DataFrame; or a list, or a mapping from names.
+        scheme: Which classes to merge or drop: a built-in scheme's name, a file or a mapping.
+        columns: ROLE=NAME, where a table of labels has unusual column names.
+        legend: The classes of numbers, such as `angry,sad` from 0, or `1=angry,2=sad`.
+        audio: Whether the clips need audio files, as they do for `predict`.
+        split: With `emobox` or a folder of its manifests, a catalogued corpus gets their labels.
+
+    Returns:
+        A leaderboard for each corpus, with its `clips` and no systems yet.
+
+    Example:
+        ```python
+        data = leaderboard.load("demo", audio=True)
+        ```
+    """
+    label_scheme = open_scheme(scheme)
+    headers = read_column_names(columns, own_table.OPTION, own_table.ROLES)
+    options = own_table.LoadOptions(audio, headers, read_legend(legend), split)
+    boards: list[Leaderboard] = []
+    for name, source in _require_corpora(corpus):
+        original = load_corpus(source, options)
         if _is_demo(source):
-            loaded = replace(loaded, findings=(_SIMULATED, *loaded.findings))
-        loaded = loaded.renamed(name) if name else loaded
-        if any(corpus_key(gold.corpus.name) == corpus_key(loaded.name) for gold in golds):
-            raise InputError(f"Two corpora are named {loaded.name!r}. Rename one: NAME=CORPUS.")
-        golds.append(Gold(loaded, opened, apply_scheme(loaded, opened)))
-    return golds
+            message = "The demo's votes and prediction files are simulated stand-ins."
+            simulated = Finding("not_comparable", "warning", "demo", message)
+            original = replace(original, findings=(simulated, *original.findings))
+        if name:
+            original = original.renamed(name)
+        if any(corpus_key(board.corpus.name) == corpus_key(original.name) for board in boards):
+            raise InputError(f"Two corpora are named {original.name!r}. Rename one: NAME=CORPUS.")
+        relabelled = apply_scheme(original, label_scheme)
+        boards.append(Leaderboard(relabelled, original, label_scheme, relabelled.clips))
+    return boards
 
 
-def _is_demo(source: Any) -> bool:
+def _is_demo(source: CorpusSource) -> bool:
     return isinstance(source, str) and source == "demo"
 
 
-def _corpora(corpus: Any) -> list[tuple[str, Any]]:
-    named = named_corpora(corpus)
-    if not named:
-        raise InputError("Name at least one corpus.")
-    return named
+def _require_corpora(corpus: Corpora) -> list[tuple[str, CorpusSource]]:
+    if corpora := named_corpora(corpus):
+        return corpora
+    raise InputError("Name at least one corpus.")
 
 
 def read(
-    predictions: Any, data: Sequence[Gold], *, columns: Pairs = None, legend: Pairs = None
-) -> list[Answers]:
-    """Each system's answers in the files, joined to the clips of the corpus that they are about."""
-    corpora, merged = [gold.corpus for gold in data], list(data[0].scheme.classes())
-    return read_answers(predictions, corpora, columns, read_legend(legend), merged)
+    predictions: PredictionSources,
+    data: Sequence[Leaderboard],
+    *,
+    columns: Pairs = None,
+    legend: Pairs = None,
+) -> list[SystemPredictions]:
+    """Read files of predictions, and join their rows to the clips that they are about.
+
+    Args:
+        predictions: A file, a run's folder, a DataFrame or a Series indexed by id; or a list of
+            them, or a mapping from names. The name NAME@CORPUS ties a file to one corpus.
+        data: What `load` returns.
+        columns: ROLE=NAME, where a file has unusual column names.
+        legend: The classes of numbers, as for `load`.
+
+    Returns:
+        For each system and corpus, its `rows` and its `provenance`.
+
+    Example:
+        ```python
+        entries = leaderboard.read(files, data)
+        ```
+    """
+    corpora = [board.original for board in data]
+    scheme_classes = list(data[0].scheme.classes())
+    return read_predictions(predictions, corpora, columns, read_legend(legend), scheme_classes)
 
 
 def predict(
     systems: Sequence[str],
-    data: Sequence[Gold],
+    data: Sequence[Leaderboard],
     split: str | os.PathLike[str] = splits.DEFAULT,
     *,
     seed: int = 0,
-) -> list[Answers]:
-    """Run live systems on each corpus, trained and tested as in the holdout."""
+) -> list[SystemPredictions]:
+    """Train and test systems on each corpus, as the holdout does.
+
+    Args:
+        systems: Each is text in a form from `tonebench.available("systems")`.
+        data: What `load` returns, with audio.
+        split: `speakers:K`, `speakers:all`, `random:K`, `column`, `emobox`, or an EmoBox folder.
+        seed: The seed of the folds and of every fit.
+
+    Returns:
+        A list like that of `read`, to which it can be added.
+
+    Example:
+        ```python
+        entries += leaderboard.predict(systems, data)
+        ```
+    """
     if not systems:
         return []
     holdout.open_systems(systems)  # refuse a misspelt one before any audio is read
-    answers = []
-    for checked in [holdout.audit(gold.labelled, split, seed=seed) for gold in data]:
-        candidates = holdout.open_systems(systems)
-        predictions = holdout.predict(candidates, checked, seed=seed)
-        for system in candidates:
+    audits = [holdout.audit(board.corpus, split, seed=seed) for board in data]
+    entries = []
+    for audit in audits:
+        opened = holdout.open_systems(systems)
+        predictions = holdout.predict(opened, audit, seed=seed)
+        for system in opened:
             rows = predictions[predictions["system"] == system.name]
-            tested = checked.clips[checked.clips["id"].isin(rows["id"])]
-            answers.append(
-                Answers(
-                    system.name,
-                    checked.corpus.name,
-                    rows,
-                    system_provenance(system) | {"split": checked.provenance()["split"]},
-                    [*checked.findings, *system.findings(checked, tested)],
-                    exposure=system.exposure(checked),
-                    classes=tuple(scored_classes(rows)),
-                    own_clips=True,
-                )
+            tested = audit.clips[audit.clips["id"].isin(rows["id"])]
+            entry = SystemPredictions(
+                system.name,
+                audit.corpus.name,
+                rows,
+                system_provenance(system) | {"split": audit.provenance()["split"]},
+                [*audit.findings, *system.findings(audit, tested)],
+                exposure=system.exposure(audit),
+                classes=tuple(scored_classes(rows)),
+                defines_test_set=True,
             )
-    return answers
+            entries.append(entry)
+    return entries
 
 
 def align(
-    data: Sequence[Gold],
-    answers: Sequence[Answers],
+    data: Sequence[Leaderboard],
+    answers: Sequence[SystemPredictions],
     *,
     exposure: Pairs = None,
     subset: Pairs = None,
     shared_clips: bool = False,
     seed: int = 0,
-) -> list[Board]:
-    """A board for each corpus, on which every system has a row for every clip."""
+) -> list[Leaderboard]:
+    """Put all systems of a corpus on the same clips and classes. A missing prediction is wrong.
+
+    Args:
+        data: What `load` returns.
+        answers: What `read` and `predict` return.
+        exposure: SYSTEM=KIND, which is `in-distribution`, `cross-corpus` or `zero-shot`.
+        subset: COLUMN=VALUE, to score only those clips, such as `split=test`.
+        shared_clips: Whether to score only the clips for which every system has a row.
+        seed: The seed of the folds in which multilabel thresholds are fitted.
+
+    Returns:
+        A leaderboard for each corpus, with its `clips`, its systems' `entries`, and `findings`.
+
+    Example:
+        ```python
+        leaderboards = leaderboard.align(data, entries, exposure="simulated-careful=zero-shot")
+        ```
+    """
     splits.check_seed(seed)
-    answers = with_exposures(answers, exposure)
-    return [
-        make_board(
-            gold, [a for a in answers if a.corpus == gold.corpus.name], subset, shared_clips, seed
-        )
-        for gold in data
-    ]
+    entries = declare_exposures(answers, exposure)
+    boards = []
+    for board in data:
+        on_corpus = [entry for entry in entries if entry.corpus == board.corpus.name]
+        boards.append(align_systems(board, on_corpus, subset, shared_clips, seed))
+    return boards
 
 
-def score(boards: Sequence[Board]) -> pd.DataFrame:
-    """Every metric that the labels and the answers allow, with its interval."""
-    return pd.concat(map(board_results.scores, boards), ignore_index=True)
+def score(boards: Sequence[Leaderboard]) -> pd.DataFrame:
+    """Compute every metric that the labels and the predictions allow.
+
+    Args:
+        boards: What `align` returns.
+
+    Returns:
+        A row for each score, with its `value` and the ends of its 95% interval, `low` and `high`.
+
+    Example:
+        ```python
+        scores = leaderboard.score(leaderboards)
+        ```
+    """
+    return pd.concat(map(score_leaderboard, boards), ignore_index=True)
 
 
-def compare(boards: Sequence[Board]) -> pd.DataFrame:
-    """Paired differences within each corpus, corrected for the number of pairs."""
-    tables = [
-        compare_predictions(board_results.labelled(board, ranked_only=True), board.multilabel)
-        for board in boards
-    ]
-    return pd.concat(tables, ignore_index=True)
+def compare(boards: Sequence[Leaderboard]) -> pd.DataFrame:
+    """Test the paired differences within each corpus, corrected for the number of pairs.
+
+    Args:
+        boards: What `align` returns.
+
+    Returns:
+        A row for each pair and headline metric, with its `difference`, interval and `p`.
+
+    Example:
+        ```python
+        comparisons = leaderboard.compare(leaderboards)
+        ```
+    """
+    return pd.concat(map(compare_ranked, boards), ignore_index=True)
 
 
 def rank(
-    boards: Sequence[Board], scores: pd.DataFrame, comparisons: pd.DataFrame, by: str | None = None
+    boards: Sequence[Leaderboard],
+    scores: pd.DataFrame,
+    comparisons: pd.DataFrame,
+    by: str | None = None,
 ) -> pd.DataFrame:
-    """A row for each ranked system, by UAR unless told otherwise; with several labels, macro-F1."""
+    """Rank each corpus's systems. One not significantly below the one above shares its rank.
+
+    Args:
+        boards: What `align` returns.
+        scores: What `score` returns.
+        comparisons: What `compare` returns.
+        by: `uar`, `accuracy` or `macro_f1`. By default UAR, or with several labels, macro-F1.
+
+    Returns:
+        A row for each ranked system, with its `rank`, `beaten_by` and the `detectable_gap`.
+
+    Example:
+        ```python
+        ranks = leaderboard.rank(leaderboards, scores, comparisons, by="accuracy")
+        ```
+    """
     tables = []
     for board in boards:
-        allowed = MULTILABEL_HEADLINE if board.multilabel else HEADLINE
-        if (metric := by or allowed[0]) not in allowed:
-            raise InputError(f"{board.name} is ranked by one of {listing(allowed)}, not {by!r}.")
-        own, pairs = (
-            table[(table["corpus"] == board.name) & (table["metric"] == metric)]
-            for table in (scores[scores["slice"] == "all"], comparisons)
-        )
-        ranked = [entrant.name for entrant in board.entrants if entrant.ranked]
-        tables.append(rank_systems(own[own["system"].isin(ranked)], pairs))
+        corpus = board.corpus.name
+        allowed = headline_metrics(board.corpus.multilabel)
+        metric = by or allowed[0]
+        if metric not in allowed:
+            raise InputError(f"{corpus} is ranked by one of {listing(allowed)}, not {by!r}.")
+        ranked = [entry.system for entry in board.entries if entry.system not in board.unranked]
+        rows = scores[(scores["corpus"] == corpus) & (scores["metric"] == metric)]
+        rows = rows[(rows["slice"] == "all") & rows["system"].isin(ranked)]
+        pairs = comparisons[(comparisons["corpus"] == corpus) & (comparisons["metric"] == metric)]
+        tables.append(rank_systems(rows, pairs))
     return pd.concat(tables, ignore_index=True)
 
 
 def record(
-    boards: Sequence[Board],
+    boards: Sequence[Leaderboard],
     scores: pd.DataFrame,
     comparisons: pd.DataFrame,
     ranks: pd.DataFrame,
     *,
-    parameters: Mapping[str, Any],
+    parameters: Mapping[str, object],
 ) -> Record:
-    """Gather the run with its provenance. `parameters` are the notebook's."""
-    tables: dict[str, list[pd.DataFrame]] = {"ranks": [ranks]}
+    """Gather the run with its findings and provenance.
+
+    Args:
+        boards: What `align` returns.
+        scores: What `score` returns.
+        comparisons: What `compare` returns.
+        ranks: What `rank` returns.
+        parameters: The notebook's. With `aggregates_only`, no per-clip rows are saved.
+
+    Returns:
+        The record from which `tonebench.Result` makes the report.
+
+    Example:
+        ```python
+        record = leaderboard.record(leaderboards, scores, comparisons, ranks, parameters={})
+        tonebench.Result(record).save("reports/mine")
+        ```
+    """
+    tables = {"ranks": [ranks]}
+    corpora = {}
+    findings = []
+    predictions = []
     for board in boards:
-        for name, table in board_results.tables(board).items():
-            tables.setdefault(name, []).append(table.assign(corpus=board.name))
-    corpora = {board.name: board_results.provenance(board) for board in boards}
-    rows = pd.concat(e.predictions for board in boards for e in board.entrants)
+        for name, table in leaderboard_tables(board).items():
+            tables.setdefault(name, []).append(table.assign(corpus=board.corpus.name))
+        corpora[board.corpus.name] = leaderboard_provenance(board)
+        findings += board.findings
+        predictions += [entry.rows for entry in board.entries]
     run = Record(
         provenance={"corpora": corpora},
-        findings=[finding for board in boards for finding in board.findings],
+        findings=findings,
         scores=scores,
         comparisons=comparisons,
         tables={name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()},
-        predictions=rows.reset_index(drop=True),
+        predictions=pd.concat(predictions, ignore_index=True),
     )
     return stamp_record(run, "leaderboard", parameters)

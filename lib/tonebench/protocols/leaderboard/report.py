@@ -6,8 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from tonebench.metrics import metrics_for
-from tonebench.protocols.leaderboard.oruk import ORUK_METRICS
-from tonebench.protocols.leaderboard.scores import KNOWN_CLASSES
+from tonebench.protocols.leaderboard.scores import KNOWN_CLASSES, ORUK_METRICS
 from tonebench.records import Record
 from tonebench.report import analysis, sentences
 from tonebench.report.assembly import closing_panels

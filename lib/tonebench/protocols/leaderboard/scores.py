@@ -1,83 +1,170 @@
-"""The scores, aggregate tables and provenance of one corpus of a leaderboard."""
+"""The scores, comparisons, ranks and aggregate tables of one corpus's leaderboard."""
 
 from collections.abc import Iterator
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from tonebench.corpora.corpus import class_table, corpus_provenance, slices_of, votes_of
+from tonebench.corpora.corpus import class_table, corpus_provenance, grouped_by, slices_of, votes_of
+from tonebench.evaluation import scoring
+from tonebench.evaluation.comparison import compare_predictions
 from tonebench.evaluation.predictions import retrained_folds
 from tonebench.evaluation.recording import aggregate_tables
-from tonebench.evaluation.scoring import (
-    label_scores,
-    score_against_votes,
-    score_predictions,
-    score_systems,
-    vote_baselines,
-)
-from tonebench.protocols.leaderboard import oruk
-from tonebench.protocols.leaderboard.board import Board, Entrant
+from tonebench.evaluation.scorer import Scorer
+from tonebench.labels import SHARED_SEVEN
+from tonebench.metrics import classification, declare, uncertainty
+from tonebench.protocols.leaderboard.alignment import Leaderboard
+from tonebench.records import Json, ScoreRow, comparison_table
+from tonebench.tables import map_distinct
 
-KNOWN_CLASSES = "classes:known"  # the slice of clips whose class a system can answer
+KNOWN_CLASSES = "classes:known"  # the slice of clips whose class a system can predict
 
-
-def labelled(board: Board, ranked_only: bool = False) -> pd.DataFrame:
-    """All systems' rows for the clips that have a label, and not only votes."""
-    rows = [e.predictions for e in board.entrants if e.ranked or not ranked_only]
-    return _with_label(pd.concat(rows or [board.entrants[0].predictions[:0]], ignore_index=True))
+# The figures that oruk-bench would print, whose conventions differ from tonebench's.
+declare("oruk_accuracy", "oruk-bench accuracy")
+declare("oruk_macro_f1", "oruk-bench macro-F1")
+declare("oruk_weighted_f1", "oruk-bench weighted F1")
+ORUK_METRICS = ("oruk_accuracy", "oruk_macro_f1", "oruk_weighted_f1")
 
 
-def _with_label(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.dropna(subset="label") if rows["label"].hasnans else rows
-
-
-def _votes(board: Board) -> pd.DataFrame:
-    """Empty where a clip has several labels, since those are not shares of one choice."""
-    votes = votes_of(board.clips).set_axis(board.clips["id"])
-    return votes[(votes.sum(axis="columns") > 0) & (not board.multilabel)]
-
-
-def scores(board: Board) -> pd.DataFrame:
-    slices, votes = slices_of(board.clips), _votes(board)
-    tables = (table for e in board.entrants for table in _scores(board, e, slices, votes))
+def score_leaderboard(board: Leaderboard) -> pd.DataFrame:
+    """Score each system on all classes, on those it knows, on votes, and as oruk-bench would."""
+    multilabel = board.corpus.multilabel
+    unit = grouped_by(board.clips)
+    slices = slices_of(board.clips)
+    votes = _votes(board)
+    tables = []
+    for entry in board.entries:
+        rows = _labelled(entry.rows)
+        scores = scoring.score_predictions(
+            rows, unit, entry.exposure, slices=slices, multilabel=multilabel
+        )
+        tables.append(scores)
+        known = board.known_classes(entry)
+        if 1 < len(known) < len(board.classes):
+            known_rows = rows if multilabel else rows[rows["label"].isin(known)]
+            scores = scoring.score_systems(
+                known_rows,
+                [scoring.label_scores],
+                unit,
+                entry.exposure,
+                classes=known,
+                multilabel=multilabel,
+            )
+            tables.append(scores.assign(slice=KNOWN_CLASSES))
+        if len(votes):
+            tables.append(scoring.score_against_votes(entry.rows, votes, unit, entry.exposure))
+        if not multilabel and set(board.classes) <= {*SHARED_SEVEN, "calm"}:
+            tables.append(_score_as_oruk(rows, unit, entry.exposure, slices))
     return pd.concat(tables, ignore_index=True)
 
 
-def _scores(
-    board: Board, entrant: Entrant, slices: pd.DataFrame, votes: pd.DataFrame
-) -> Iterator[pd.DataFrame]:
-    rows, how = _with_label(entrant.predictions), (board.grouped_by, entrant.exposure)
-    yield score_predictions(rows, *how, slices=slices, multilabel=board.multilabel)
-    if 1 < len(entrant.known) < len(board.classes):
-        own = rows if board.multilabel else rows[rows["label"].isin(entrant.known)]
-        table = score_systems(
-            own, [label_scores], *how, classes=entrant.known, multilabel=board.multilabel
-        )
-        yield table.assign(slice=KNOWN_CLASSES)
+def _labelled(rows: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the clips that have only votes, and copy nothing if there are none."""
+    return rows.dropna(subset="label") if rows["label"].hasnans else rows
+
+
+def _votes(board: Leaderboard) -> pd.DataFrame:
+    """Return votes by clip id. A multilabel corpus has none: they are not shares of one choice."""
+    votes = votes_of(board.clips).set_axis(board.clips["id"])
+    return votes[:0] if board.corpus.multilabel else votes[votes.sum(axis="columns") > 0]
+
+
+def _score_as_oruk(
+    rows: pd.DataFrame, unit: str, exposure: str, slices: pd.DataFrame
+) -> pd.DataFrame:
+    """Count calm, a missing prediction and one outside oruk-bench's seven classes as neutral."""
+
+    def to_seven(labels: pd.Series) -> pd.Series:
+        return map_distinct(labels.fillna(""), lambda c: c if c in SHARED_SEVEN else "neutral")
+
+    rows = rows.assign(label=to_seven(rows["label"]), prediction=to_seven(rows["prediction"]))
+    return scoring.score_systems(
+        rows, [_oruk_scores], unit, exposure, classes=list(SHARED_SEVEN), slices=slices
+    )
+
+
+def _oruk_scores(scorer: Scorer) -> Iterator[ScoreRow]:
+    _, support, predicted = scorer.tallies.sum(axis=0)
+
+    def macro_f1(tallies: np.ndarray) -> np.ndarray:
+        """Average over the labelled and the predicted classes. One only predicted scores 0."""
+        classes = np.count_nonzero(support + predicted)
+        return classification.f1(tallies)[..., support > 0].sum(axis=-1) / classes
+
+    statistics = (classification.accuracy, macro_f1, classification.weighted_f1)
+    for metric, statistic in zip(ORUK_METRICS, statistics, strict=True):
+        estimate = uncertainty.jackknife(statistic, scorer.tallies, scorer.folds)
+        clips = scorer.effective_clips(metric.removeprefix("oruk_"))
+        yield scorer.row(metric, uncertainty.rate_interval(estimate, clips))
+
+
+def compare_ranked(board: Leaderboard) -> pd.DataFrame:
+    """Compare every pair of the systems that are ranked."""
+    ranked = [entry.rows for entry in board.entries if entry.system not in board.unranked]
+    if not ranked:
+        return comparison_table()
+    rows = _labelled(pd.concat(ranked, ignore_index=True))
+    return compare_predictions(rows, board.corpus.multilabel)
+
+
+def rank_systems(scores: pd.DataFrame, comparisons: pd.DataFrame) -> pd.DataFrame:
+    """Rank by one metric: `scores` has its row for each system, and `comparisons` for each pair.
+
+    A system that is not significantly below the one above shares its rank. A chain of such steps
+    can span a real gap, so `beaten_by` names every system that is significantly better.
+    """
+    wins = set()  # as (better, worse)
+    for pair in comparisons.itertuples():
+        if pair.significant:
+            other = pair.versus["system"]
+            wins.add((pair.system, other) if pair.difference > 0 else (other, pair.system))
+
+    ordered = scores.sort_values(["value", "system"], ascending=[False, True])
+    systems = list(ordered["system"])
+    ranks: list[int] = []
+    beaten_by = []
+    for place, system in enumerate(systems):
+        is_shared = place > 0 and (systems[place - 1], system) not in wins
+        ranks.append(ranks[-1] if is_shared else place + 1)
+        beaten_by.append([other for other in systems if (other, system) in wins])
+    table = ordered[["corpus", "system", "metric", "value", "low", "high", "exposure"]]
+    gap = _detectable_gap(ordered, comparisons)
+    return table.assign(rank=ranks, beaten_by=beaten_by, detectable_gap=gap)
+
+
+def _detectable_gap(scores: pd.DataFrame, comparisons: pd.DataFrame) -> float:
+    """Estimate the smallest gap that these data would reliably detect, from the median margin."""
+    margins = []
+    for pair in comparisons.itertuples():
+        margin = max(pair.high - pair.difference, pair.difference - pair.low)
+        if margin > 0:  # equal predictions have no margin, which says nothing about the data
+            margins.append(margin)
+    if not margins:
+        return np.nan
+    groups = int(scores["groups"].iloc[0])
+    return uncertainty.detectable_gap(float(np.median(margins)), groups, len(comparisons))
+
+
+def leaderboard_tables(board: Leaderboard) -> dict[str, pd.DataFrame]:
+    """Count what the report's figures need."""
+    tables = {"classes": class_table(_labelled(board.clips), board.corpus.multilabel)}
+    if not board.corpus.multilabel:
+        rows = pd.concat([entry.rows for entry in board.entries], ignore_index=True)
+        tables |= aggregate_tables(_labelled(rows), grouped_by(board.clips))
+    votes = _votes(board)
     if len(votes):
-        yield score_against_votes(entrant.predictions, votes, *how)
-    if oruk.can_score(board.classes) and not board.multilabel:
-        yield oruk.score_as_oruk(rows, *how, slices)
+        tables["soft_references"] = scoring.vote_baselines(votes)
+    if board.thresholds:
+        tables["thresholds"] = pd.concat(board.thresholds)
+    return tables
 
 
-def tables(board: Board) -> dict[str, pd.DataFrame]:
-    found = {"classes": class_table(_with_label(board.clips), board.multilabel)}
-    if not board.multilabel:
-        found |= aggregate_tables(labelled(board), board.grouped_by)
-    if len(votes := _votes(board)):
-        found["soft_references"] = vote_baselines(votes)
-    if thresholds := [e.thresholds for e in board.entrants if len(e.thresholds)]:
-        found["thresholds"] = pd.concat(thresholds)
-    return found
-
-
-def provenance(board: Board) -> dict[str, Any]:
-    corpus = board.gold.corpus
-    return {
-        "corpus": corpus_provenance(corpus, board.clips) | {"by_position": corpus.by_position},
-        "scheme": board.gold.scheme.provenance(),
-        "systems": {
-            e.name: e.provenance | {"classes": e.known, "folds": retrained_folds(e.predictions)}
-            for e in board.entrants
-        },
-    }
+def leaderboard_provenance(board: Leaderboard) -> Json:
+    """Describe the corpus, the scheme and the systems for results.json."""
+    corpus = corpus_provenance(board.corpus, board.clips)
+    corpus["by_position"] = board.corpus.by_position
+    systems = {}
+    for entry in board.entries:
+        scored = {"classes": board.known_classes(entry), "folds": retrained_folds(entry.rows)}
+        systems[entry.system] = entry.provenance | scored
+    return {"corpus": corpus, "scheme": board.scheme.provenance(), "systems": systems}

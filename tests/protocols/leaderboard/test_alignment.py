@@ -10,7 +10,9 @@ from tests.support import headline, make_labels, make_predictions, messages, val
 from tonebench import InputError
 
 LABELS = make_labels(speakers=12, clips=48)
-GOOD, TWIN, POOR = (make_predictions(LABELS, *case) for case in [(2, 0), (2, 1), (0.7, 2)])
+GOOD = make_predictions(LABELS, skill=2, seed=0)
+TWIN = make_predictions(LABELS, skill=2, seed=1)
+POOR = make_predictions(LABELS, skill=0.7, seed=2)
 
 
 def ranks(result):
