@@ -16,14 +16,18 @@ import tonebench
 SPEAKERS_A_WEEK = 8
 
 
-def replayed(predictions: pd.DataFrame, system: str, condition: str) -> pd.DataFrame:
+def replay(predictions: pd.DataFrame, system: str, condition: str) -> pd.DataFrame:
+    """Date one system's predictions as a log, with the degraded speakers in the last weeks."""
     rows = predictions[predictions["system"] == system]
     if "trained_on" in rows:  # only a run with transfer has it
         rows = rows[rows["trained_on"].isna()]
-    degraded, clean = (rows[rows["condition"] == name] for name in (condition, "none"))
-    chance, week, parts = np.random.default_rng(0), 0, []
-    for calls in (clean[~clean["group"].isin(degraded["group"])], degraded):
-        speakers = chance.permutation(sorted(set(calls["group"])))
+    degraded = rows[rows["condition"] == condition]
+    clean = rows[(rows["condition"] == "none") & ~rows["group"].isin(degraded["group"])]
+    rng = np.random.default_rng(0)
+    week = 0
+    parts = []
+    for calls in (clean, degraded):
+        speakers = rng.permutation(sorted(set(calls["group"])))
         for callers in np.array_split(speakers, len(speakers) // SPEAKERS_A_WEEK):
             for number, speaker in enumerate(callers):
                 day = np.datetime64("2026-01-05") + 7 * week + number % 7
@@ -37,9 +41,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("run", "system", "condition", "out"):
         parser.add_argument(name)
-    given = parser.parse_args()
-    log = replayed(tonebench.reopen(given.run).predictions, given.system, given.condition)
-    log.dropna(axis="columns", how="all").to_csv(given.out, index=False)
+    args = parser.parse_args()
+    log = replay(tonebench.reopen(args.run).predictions, args.system, args.condition)
+    log.dropna(axis="columns", how="all").to_csv(args.out, index=False)
 
 
 if __name__ == "__main__":

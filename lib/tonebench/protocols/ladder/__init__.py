@@ -1,25 +1,32 @@
-"""The steps of the evaluation ladder, which `notebooks/ladder.ipynb` joins."""
+"""The steps of the evaluation ladder, which `notebooks/ladder.ipynb` joins.
+
+Each rung's module holds its steps and its part of the report. The examples build on each other,
+in the notebook's order.
+"""
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from tonebench.about import DEMO
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.degradation import open_conditions
+from tonebench.corpora.locate import CorpusSource
 from tonebench.corpora.splits import parse_split
 from tonebench.errors import InputError
+from tonebench.evaluation.fitting import Evaluation
+from tonebench.evaluation.recording import record_run, record_systems
+from tonebench.evaluation.sources import Corpora
 from tonebench.protocols.holdout import audit as audit_holdout
-from tonebench.protocols.ladder.acting import decisions
-from tonebench.protocols.ladder.corpora import align, domain, transfer
-from tonebench.protocols.ladder.degraded import conditions, degrade
-from tonebench.protocols.ladder.groups import group, slices
+from tonebench.protocols.ladder.costs import CostsSource, read_costs
+from tonebench.protocols.ladder.cross_corpus import align, domain, transfer
+from tonebench.protocols.ladder.decision_rules import decisions
 from tonebench.protocols.ladder.listeners import agreement
-from tonebench.protocols.ladder.monitoring import monitor, read_log
-from tonebench.protocols.ladder.speakers import Base, fit, holdout
-from tonebench.protocols.ladder.stakes import read_costs
-from tonebench.protocols.part import Part, record_of
+from tonebench.protocols.ladder.log import LogSource, read_log
+from tonebench.protocols.ladder.monitoring import monitor
+from tonebench.protocols.ladder.robustness import conditions, degrade
+from tonebench.protocols.ladder.speakers import fit, holdout
+from tonebench.protocols.ladder.subgroups import group, slices
 from tonebench.records import Record
 from tonebench.systems.registry import open_systems
 
@@ -45,21 +52,53 @@ __all__ = [
     "transfer",
 ]
 
-_DEMO_COSTS = {"angry": {"false_alarm": 1, "miss": 10, "prevalence": 0.05}}
 
+def stand_ins(
+    corpus: CorpusSource, transfer: Corpora | None, costs: CostsSource | None, log: LogSource | None
+) -> tuple[Corpora | None, CostsSource | None, LogSource | None]:
+    """Give the demo a second corpus, costs and a simulated log, if it has none of the three.
 
-def stand_ins(corpus: Any, transfer: Any, costs: Any, log: Any) -> tuple[Any, Any, Any]:
-    """Given none of the three, the demo brings a second corpus, costs and a simulated log."""
+    Args:
+        corpus: The notebook's parameter. Only `demo` gets stand-ins.
+        transfer: Other corpora, or None.
+        costs: The costs of errors, or None.
+        log: A table of dated predictions, or None.
+
+    Returns:
+        `transfer`, `costs` and `log`: the demo's stand-ins, or else as they were given.
+
+    Example:
+        ```python
+        transfer, costs, log = ladder.stand_ins("demo", None, None, None)
+        ```
+    """
     is_demo = isinstance(corpus, str) and corpus == "demo"
-    if is_demo and all(given is None for given in (transfer, costs, log)):
-        return [DEMO / "demo-phone"], _DEMO_COSTS, DEMO / "simulated-log.csv"
+    if is_demo and transfer is None and costs is None and log is None:
+        transfer = [DEMO / "demo-phone"]
+        costs = {"angry": {"false_alarm": 1, "miss": 10, "prevalence": 0.05}}
+        log = DEMO / "simulated-log.csv"
     return transfer, costs, log
 
 
 def audit(
     corpus: Corpus, split: str | os.PathLike[str], *, seed: int = 0, skip_unreadable: bool = False
 ) -> Audit:
-    """Check the audio and the split, and refuse what cannot be evaluated."""
+    """Decode every clip and make the folds, and refuse what cannot be evaluated.
+
+    Args:
+        corpus: What `tonebench.load` returns.
+        split: `speakers:K`, `speakers:all`, `column`, `emobox`, or an EmoBox folder.
+        seed: The seed of the folds.
+        skip_unreadable: Whether to leave unreadable files out, with a finding, and go on.
+
+    Returns:
+        The readable clips with their folds, and the findings about them.
+
+    Example:
+        ```python
+        audit = ladder.audit(tonebench.load("demo"), "speakers:5")
+        ```
+    """
     if parse_split(split, seed).kind == "random":
         raise InputError(
             "The ladder stands on held-out speakers, and runs the random split beside them itself. "
@@ -68,7 +107,23 @@ def audit(
     return audit_holdout(corpus, split, seed=seed, skip_unreadable=skip_unreadable)
 
 
-def record(base: Base, rungs: Iterable[Part], *, parameters: Mapping[str, Any]) -> Record:
-    """Gather the rungs, the holdout among them. `parameters` are the notebook's."""
-    systems = {system.name: system.provenance() for system in base.systems}
-    return record_of("ladder", [*rungs, Part(provenance={"systems": systems})], parameters)
+def record(
+    base: Evaluation, rungs: Iterable[Record], *, parameters: Mapping[str, object]
+) -> Record:
+    """Gather the rungs into the record of the run.
+
+    Args:
+        base: What `fit` returns.
+        rungs: What `holdout` returns, and what the steps of any later rungs return.
+        parameters: The notebook's, which are stored with the results.
+
+    Returns:
+        The record from which `tonebench.Result` makes the report.
+
+    Example:
+        ```python
+        record = ladder.record(base, [holdout, by_group, decisions], parameters={"seed": 0})
+        tonebench.Result(record).save("reports/mine")
+        ```
+    """
+    return record_run("ladder", [*rungs, record_systems(base.systems)], parameters)

@@ -1,83 +1,136 @@
 """Rung 1: held-out speakers, beside a random split that lets each voice onto both sides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-import pandas as pd
 
 from tonebench.corpora.audit import Audit
-from tonebench.corpora.corpus import grouped_by
 from tonebench.corpora.folds import Fold
 from tonebench.evaluation.comparison import compare_paired, compare_predictions
-from tonebench.evaluation.scoring import confidence_figures, overall, score_predictions, tabulate
-from tonebench.keys import RANDOM_SPLIT
-from tonebench.metrics.breakdowns import breakdowns
-from tonebench.protocols.holdout import random_folds, system_findings
-from tonebench.protocols.part import Part, joined
-from tonebench.records import comparison_table
-from tonebench.systems.predictions import Fitted, fit_folds, stacked
+from tonebench.evaluation.fitting import (
+    RANDOM_SPLIT,
+    Evaluation,
+    check_systems,
+    fit_and_predict,
+    random_folds,
+)
+from tonebench.evaluation.recording import record_predictions
+from tonebench.evaluation.scoring import (
+    confidence_scores,
+    label_scores,
+    score_predictions,
+    score_systems,
+)
+from tonebench.records import Record, combine, comparison_table
+from tonebench.report import formatting, sentences
+from tonebench.report.analysis import analysis_panels
+from tonebench.report.corpus_results import CorpusResults
+from tonebench.report.formatting import BOLD_NOTE, gap_cell, metric_heading, score_cell
+from tonebench.report.headline import baseline_rows
+from tonebench.report.lookup import ScoreLookup
+from tonebench.report.panels import Cell, Folded, Item, Panel, ReportTable, Row
 from tonebench.systems.system import System
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Base:
-    """Each system in each fold, with its answers on the clean test clips."""
+def fit(systems: Sequence[System], checked: Audit, *, seed: int = 0) -> Evaluation:
+    """Train each system in each fold. The later rungs test these same fits.
 
-    audit: Audit
-    systems: Sequence[System]
-    fitted: dict[str, list[Fitted]]
-    predictions: pd.DataFrame
-    seed: int
+    Args:
+        systems: What `open_systems` returns.
+        checked: What `audit` returns.
+        seed: The seed of every fit.
 
-    def __repr__(self) -> str:
-        return f"<{', '.join(self.fitted)} on {self.audit.corpus.name}>"
+    Returns:
+        The fitted models, with their `predictions` for the clean test clips.
 
-    @property
-    def how(self) -> tuple[str, str]:
-        """What scores are grouped by, and their exposure unless the rows state their own."""
-        return grouped_by(self.audit.clips), "in-distribution"
-
-    @property
-    def classes(self) -> list[str]:
-        return sorted(set(self.predictions["label"]))
-
-    def rows(self, system: str) -> pd.DataFrame:
-        return self.predictions[self.predictions["system"] == system]
+    Example:
+        ```python
+        base = ladder.fit(ladder.open_systems(["acoustic"]), audit)
+        ```
+    """
+    check_systems(systems, checked)
+    return fit_and_predict(systems, checked, seed=seed)
 
 
-def fit(systems: Sequence[System], checked: Audit, *, seed: int = 0) -> Base:
-    """Train each system in each fold. The later rungs test these same fits."""
-    assert checked.split
-    for system in systems:
-        system.check(checked)
-    fitted = {s.name: fit_folds(s, checked.clips, checked.split.folds, seed) for s in systems}
-    predictions = stacked(fold.predict(checked) for folds in fitted.values() for fold in folds)
-    return Base(checked, systems, fitted, predictions, seed)
+def holdout(base: Evaluation) -> Record:
+    """Score the held-out speakers, and measure how much higher a random split makes the scores.
 
+    Args:
+        base: What `fit` returns.
 
-def holdout(base: Base) -> Part:
-    """The holdout's scores, and how much higher a random split makes them."""
-    checked, rows = base.audit, base.predictions
-    parts = [
-        Part(
-            score_predictions(rows, *base.how, more=[confidence_figures]),
-            compare_predictions(rows),
-            rows,
-            checked.tables() | breakdowns(rows, grouped_by(checked.clips)),
-            [*checked.findings, *system_findings(base.systems, checked, rows)],
-            checked.provenance(),
-        )
+    Returns:
+        The holdout's scores, and under the condition `split:random` those of the random split.
+
+    Example:
+        ```python
+        holdout = ladder.holdout(base)
+        holdout.table("uar", "accuracy", intervals=True)
+        ```
+    """
+    scores = score_predictions(base.predictions, base.grouped_by, extra=[confidence_scores])
+    records = [
+        Record(scores=scores, comparisons=compare_predictions(base.predictions)),
+        record_predictions(base.audit, base.systems, base.predictions),
     ]
     learners = [system for system in base.systems if system.learns]
-    if learners and (folds := random_folds(checked, base.seed)):
-        parts += [_leaked(base, system, folds) for system in learners]
-        parts.append(Part(provenance={"random_folds": len(folds)}))
-    return joined(parts)
+    folds = random_folds(base.audit, base.seed) if learners else []
+    if folds:
+        records += [_score_random_split(base, system, folds) for system in learners]
+    return combine(records)
 
 
-def _leaked(base: Base, system: System, folds: list[Fold]) -> Part:
-    fitted = fit_folds(system, base.audit.clips, folds, base.seed)
-    rows = stacked(fold.predict(base.audit) for fold in fitted).assign(condition=RANDOM_SPLIT)
-    inflation = compare_paired(rows, base.rows(system.name), {"condition": "none"}, 1)
-    scores = tabulate(rows, base.classes, *base.how, [overall])
-    return Part(scores, comparison_table(inflation), rows)
+def _score_random_split(base: Evaluation, system: System, folds: list[Fold]) -> Record:
+    rows = fit_and_predict([system], base.audit, folds, seed=base.seed).predictions
+    rows = rows.assign(condition=RANDOM_SPLIT)
+    inflation = compare_paired(rows, base.predictions_of(system.name), {"condition": "none"})
+    return Record(
+        scores=score_systems(rows, [label_scores], base.grouped_by, classes=base.classes),
+        comparisons=comparison_table(inflation),
+        predictions=rows,
+        provenance={"random_folds": len(folds)},
+    )
+
+
+def panel(scores: ScoreLookup, results: CorpusResults) -> Panel:
+    """Show the holdout, which is `results`, beside the random split."""
+    has_random_split = "random_folds" in scores.provenance
+    headings = ["System", *map(metric_heading, results.headline)]
+    note = sentences.table_note(results)
+    blanks = []
+    if has_random_split:
+        headings += ["UAR % on a random split", "Inflation"]
+        note += f" A random split puts each {results.unit} in both training and test. {BOLD_NOTE}"
+        blanks = [Cell(""), Cell("")]
+
+    rows = []
+    for system in results.systems:
+        cells = [score_cell(scores.get(system, metric)) for metric in results.headline]
+        if has_random_split:
+            cells.append(score_cell(scores.get(system, "uar", condition=RANDOM_SPLIT)))
+            cells.append(gap_cell(scores.gap(system, "uar", "condition", condition=RANDOM_SPLIT)))
+        rows.append(Row(system, cells, results.main_score(system).exposure))
+    for row in baseline_rows(results.baselines, results.headline):
+        rows.append(row._replace(cells=[*row.cells, *blanks]))
+
+    items: list[Item] = [
+        ReportTable(headings, rows, note=note),
+        Folded("Classes, calibration and folds", analysis_panels(results)),
+    ]
+    question = "does it work on voices it has not heard?"
+    return Panel(question, items, "1. New speakers", _answer(scores, results))
+
+
+def _answer(scores: ScoreLookup, results: CorpusResults) -> str:
+    best = results.systems[0]
+    uar = scores.score(best, "uar")
+    line = f"UAR is {formatting.format_score(uar)} {sentences.tested_on(results, uar)}."
+    if not results.learns(best):
+        return f"{line} It was not trained here, so a random split would change nothing."
+    if results.unit == "clip":
+        return f"{line} Add a speaker column to hold speakers out."
+    gap = scores.gap(best, "uar", "condition", condition=RANDOM_SPLIT)
+    if gap is None:
+        return f"{line} There are too few clips for a random split."
+    inflated = scores.score(best, "uar", condition=RANDOM_SPLIT)
+    return (
+        f"{line} A random split would report {formatting.format_value(inflated)}: "
+        f"{formatting.format_gap(gap)} points ({formatting.format_gap_interval(gap)})."
+    )

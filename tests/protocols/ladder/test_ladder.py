@@ -10,7 +10,7 @@ from tests.support import FIXTURES, make_clips, messages, open_offline, run_step
 from tonebench.about import DEMO
 from tonebench.corpora import degradation
 from tonebench.protocols import ladder
-from tonebench.report.lookup import Lookup
+from tonebench.report.lookup import ScoreLookup
 from tonebench.systems import registry
 
 FIXTURE = FIXTURES / "ladder-format-1"
@@ -34,8 +34,8 @@ def result():
 
 
 @pytest.fixture(scope="module")
-def found(result):
-    return Lookup(result._record)
+def lookup(result):
+    return ScoreLookup(result._record)
 
 
 def answers(result, system="acoustic", **key):
@@ -54,65 +54,63 @@ def test_every_score_has_a_key_of_its_own(result):
     assert not result.scores.duplicated(list(tonebench.records.KEY)).any()
 
 
-def test_the_first_rung_is_the_holdout_beside_the_random_split(found):
+def test_the_first_rung_is_the_holdout_beside_the_random_split(lookup):
     for condition, split in (("none", "speakers:5"), ("split:random", "random:5")):
-        plain = Lookup(tonebench.evaluate("demo", "acoustic", split=split)._record)
-        ours = found.score("acoustic", "uar", condition=condition)
-        assert ours.value == plain.score("acoustic", "uar").value
-    assert found.score("<b>fixed", "uar", condition="split:random") is None
+        plain = ScoreLookup(tonebench.evaluate("demo", "acoustic", split=split)._record)
+        score = lookup.score("acoustic", "uar", condition=condition)
+        assert score.value == plain.score("acoustic", "uar").value
+    assert lookup.get("<b>fixed", "uar", condition="split:random") is None
 
 
-def test_a_cell_of_the_matrix_is_a_saved_system_on_the_shared_classes(found, tmp_path):
+def test_a_cell_of_the_matrix_is_a_saved_system_on_the_shared_classes(lookup, tmp_path):
     clips = tonebench.load("demo").clips
     saved = tonebench.train(clips[clips["label"] != "sad"], "acoustic", out=tmp_path / "system")
     alone = tonebench.evaluate(DEMO / "demo-phone", saved).predictions
     key = {"corpus": "demo-phone", "trained_on": "demo"}
-    away = found.score("acoustic", "uar", **key)
+    away = lookup.score("acoustic", "uar", **key)
     assert (away.value, away.exposure) == (pytest.approx(uar(alone)), "cross-corpus")
-    at_home = found.score("acoustic", "uar", trained_on="demo")
-    drop = found.gap("acoustic", "uar", "corpus", **key)
+    at_home = lookup.score("acoustic", "uar", trained_on="demo")
+    drop = lookup.gap("acoustic", "uar", "corpus", **key)
     assert (at_home.n, drop.difference) == (180, pytest.approx(away.value - at_home.value))
 
 
-def test_a_drop_is_paired_on_the_sampled_speakers(result, found):
+def test_a_drop_is_paired_on_the_sampled_speakers(result, lookup):
     noisy = answers(result, condition="noise:5")
     clean = answers(result).loc[noisy.index]
     key = {"condition": "noise:5", "slice": "speakers:sampled"}
     assert noisy["group"].nunique() == 6
     assert "6 of 10 speakers" in messages(result, "conditions_sampled")
-    drop = found.gap("acoustic", "uar", "condition", **key)
+    drop = lookup.gap("acoustic", "uar", "condition", **key)
     assert drop.difference == pytest.approx(uar(noisy) - uar(clean))
     changed = (noisy["prediction"] != clean["prediction"]).mean()
-    assert found.score("acoustic", "changed_predictions", **key).value == pytest.approx(changed)
+    assert lookup.score("acoustic", "changed_predictions", **key).value == pytest.approx(changed)
     assert changed > 0.2
     key["condition"] = "gain:0"
-    assert found.score("acoustic", "changed_predictions", **key).value == 0
+    assert lookup.score("acoustic", "changed_predictions", **key).value == 0
 
 
-def test_groups_have_their_gaps_and_small_ones_are_marked(result, found):
+def test_groups_have_their_gaps_and_small_ones_are_marked(result, lookup):
     rows = answers(result).join(tonebench.load("demo").clips.set_index("id")["sex"])
-    female, male = (uar(group) for _, group in rows.groupby("sex"))
-    gap = found.gap("acoustic", "uar", "slice", slice="sex:female")
+    female = uar(rows[rows["sex"] == "female"])
+    male = uar(rows[rows["sex"] == "male"])
+    gap = lookup.gap("acoustic", "uar", "slice", slice="sex:female")
     assert (gap.difference, gap.versus) == (pytest.approx(female - male), {"slice": "sex:male"})
     table = result._record.tables["slices"]
     assert set(table["slice"][table["small"]].str.partition(":")[0]) == {"text"}
 
 
-def test_temperature_softens_a_system_that_is_too_sure(result, found):
+def test_temperature_softens_a_system_that_is_too_sure(result, lookup):
     temperatures = result._record.tables["temperatures"].groupby("system")["temperature"]
     assert temperatures.min()["<b>fixed"] > 2
-    before, after = (
-        found.score("<b>fixed", "ece", condition=name).value
-        for name in ("none", "calibration:temperature")
-    )
+    before = lookup.score("<b>fixed", "ece").value
+    after = lookup.score("<b>fixed", "ece", condition="calibration:temperature").value
     assert after < before - 0.1
 
 
-def test_handing_over_starts_from_the_error_rate_and_lowers_it(found):
-    every, half = (
-        found.score("acoustic", "selective_risk", slice=f"surest:{n}%") for n in (100, 50)
-    )
-    assert every.value == pytest.approx(1 - found.score("acoustic", "accuracy").value)
+def test_handing_over_starts_from_the_error_rate_and_lowers_it(lookup):
+    every = lookup.score("acoustic", "selective_risk", slice="surest:100%")
+    half = lookup.score("acoustic", "selective_risk", slice="surest:50%")
+    assert every.value == pytest.approx(1 - lookup.score("acoustic", "accuracy").value)
     assert half.value < every.value
 
 
@@ -154,7 +152,9 @@ def test_the_domain_is_tested_whole_on_the_shared_classes(clips, tmp_path, speak
     for seed, row in enumerate(domain.itertuples(), start=100):
         write_audio(Path(row.path), tone(130 + 110 * int(row.id.split("_")[1]), seed=seed))
     result = run_steps("ladder", corpus=clips, systems="acoustic", conditions=[], domain=domain)
-    score = Lookup(result._record).score("acoustic", "uar", corpus="domain", trained_on="table")
+    score = ScoreLookup(result._record).score(
+        "acoustic", "uar", corpus="domain", trained_on="table"
+    )
     assert (score.n, score.value) == (4 * speakers, 0)  # its pitches mean the opposite
     assert "bored" in messages(result, "classes_left_out")
     assert "Your audio" in result.details().html
@@ -162,19 +162,20 @@ def test_the_domain_is_tested_whole_on_the_shared_classes(clips, tmp_path, speak
 
 @pytest.mark.parametrize("condition", ["overlap:5", "babble:10"])
 def test_an_interfering_speaker_is_never_trained_on(clips, monkeypatch, condition):
-    checked = ladder.audit(tonebench.load(clips), "speakers:2")
+    audit = ladder.audit(tonebench.load(clips), "speakers:2")
     speaker_of = clips.set_index("path")["speaker"]
-    heard, read = [], degradation.samples_of
+    heard = []
+    read = degradation.samples_of
     monkeypatch.setattr(
         degradation, "samples_of", lambda clip: heard.append(speaker_of[clip.path]) or read(clip)
     )
-    [degraded] = ladder.degrade(checked, ladder.open_conditions(condition)).clips.values()
+    [degraded] = ladder.degrade(audit, ladder.open_conditions(condition)).clips.values()
     assert len(degraded) == len(clips)
     for clip in degraded.itertuples():
         heard.clear()
         degradation._interfering.cache_clear()
         clip.render()
-        [fold] = [fold for fold in checked.split.folds if clip.id in fold.test]
+        [fold] = [fold for fold in audit.split.folds if clip.id in fold.test]
         trained_on = set(clips["speaker"][clips["id"].isin(fold.train)])
         assert heard[1:]
         assert not {*heard[1:]} & {clip.speaker, *trained_on}
@@ -183,8 +184,8 @@ def test_an_interfering_speaker_is_never_trained_on(clips, monkeypatch, conditio
 def test_adding_a_condition_computes_only_that_condition(clips, fresh_cache):
     def work(*conditions):
         result = run_steps("ladder", corpus=clips, systems="acoustic", conditions=conditions)
-        facts = result._record.provenance["systems"]["acoustic"]
-        return facts["encoded"], facts["fitted"]
+        provenance = result._record.provenance["systems"]["acoustic"]
+        return provenance["encoded"], provenance["fitted"]
 
     assert work("noise:10")[0] == 2 * len(clips)
     assert work("codec:gsm", "noise:10") == (len(clips), 0)
