@@ -132,9 +132,21 @@ def as_source(source: object) -> Path | pd.DataFrame:
 
 
 def read_references(source: object, with_images: bool = False) -> References:
-    """Read references from a file, a DataFrame, or a folder of Parquet shards.
+    """Read the questions with their true replies.
 
-    With `with_images`, pictures inside a Parquet file are copied into the cache.
+    Args:
+        source: A file or DataFrame with `id`, `question` and `text`, or EMOVA's test set, which may
+            be a folder of Parquet shards.
+        with_images: Whether to copy the pictures inside a Parquet file into the cache, as systems
+            that run live need.
+
+    Returns:
+        The items, with a row for each in `.rows`.
+
+    Example:
+        ```python
+        items = emova.read_references("questions.csv")
+        ```
     """
     source = as_source(source)
     name, parts = _name_and_parts(source)

@@ -1,64 +1,83 @@
-"""Per-item measures of replies, their means, and the gaps between systems."""
+"""Measures of single replies, and the scores and comparisons that follow from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tonebench.evaluation.exchanges import Exchanges
+from tonebench.evaluation.replies import Replies
 from tonebench.metrics import METRICS, means
-
-_BOUNDS = {
-    "fraction": (0, 1),
-    "score": (0, 10),
-    "similarity": (-1, 1),
-    "correlation": (-1, 1),
-    "perplexity": (1, np.inf),
-    "ms": (-np.inf, np.inf),
-}
+from tonebench.records import Record, ScoreRow, comparison_table, score_table
 
 
-def measure(
-    exchanges: Exchanges, system: str, metric: str, value: Any, status: Any, **more: Any
+def measure_table(
+    turns: Replies,
+    system: str,
+    metric: str,
+    values: pd.Series,
+    status: pd.Series | np.ndarray | str,
+    **columns: pd.Series,
 ) -> pd.DataFrame:
-    """A row for each item. `status` is the reply's; a `value` of NaN is unscored."""
-    items = exchanges.references.rows
-    named = {
-        "system": system,
-        "corpus": exchanges.references.name,
-        "id": items["id"],
-        "group": items["group"],
-    }
-    return pd.DataFrame(named | {"metric": metric, "value": value, "status": status} | more)
+    """Make a row for each item in the index of `values`. One whose value is NaN is unscored."""
+    items = turns.references.rows.loc[values.index, ["id", "group"]]
+    table = pd.DataFrame({"system": system, "corpus": turns.references.name, **items})
+    return table.assign(metric=metric, value=values, status=status, **columns)
 
 
-def summary(rows: pd.DataFrame, metric: str) -> dict[str, Any]:
-    rows, unit = rows.dropna(subset="value"), METRICS[metric].unit
+def score_measures(
+    turns: Replies,
+    tables: Sequence[pd.DataFrame],
+    compared: Collection[str],
+    unranked: Collection[str],
+    if_usable: Mapping[str, str] | None = None,
+) -> Record:
+    """Average each system's measures, and compare systems on the items that both have a value for.
+
+    Args:
+        turns: The items.
+        tables: What `measure_table` returns.
+        compared: The systems of which each pair is compared.
+        unranked: The metrics on which none are compared.
+        if_usable: For some metrics, the name of a second score that leaves out unusable replies.
+    """
+    if not tables:
+        return Record()
+    measures = pd.concat(tables, ignore_index=True)
+    scores = []
+    for (system, metric), rows in measures.groupby(["system", "metric"], sort=False):
+        scores.append(turns.key(system, metric) | _mean(rows, metric))
+        if if_usable and metric in if_usable:
+            usable = rows[rows["status"] == "ok"]
+            scores.append(turns.key(system, if_usable[metric]) | _mean(usable, metric))
+    ranked = measures[measures["system"].isin(compared) & ~measures["metric"].isin(unranked)]
+    comparisons = comparison_table(_compare(turns, ranked))
+    return Record(scores=score_table(scores), comparisons=comparisons, measures=measures)
+
+
+def _mean(rows: pd.DataFrame, metric: str) -> ScoreRow:
+    rows = rows.dropna(subset="value")
     if rows.empty:
         return {"value": np.nan, "n": 0, "groups": 0}
-    if "weight" in rows and rows["weight"].notna().all():
+    if "weight" in rows and rows["weight"].notna().all():  # an error rate, which can exceed 1
         return means.mean(rows["value"], rows["group"], (0, np.inf), rows["weight"])
-    if unit == "fraction" and rows["value"].isin([0, 1]).all():
+    if METRICS[metric].unit == "fraction" and rows["value"].isin([0, 1]).all():
         return means.share(rows["value"], rows["group"])
-    return means.mean(rows["value"], rows["group"], _BOUNDS.get(unit, (0, np.inf)))
+    return means.mean(rows["value"], rows["group"], METRICS[metric].bounds)
 
 
-def paired(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+def paired_gaps(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """Return the first's rows where both have a value, with the difference as `gap`."""
     other = second.set_index("id")["value"].reindex(first["id"]).to_numpy(float)
     return first.assign(gap=first["value"] - other).dropna(subset="gap")
 
 
-def gaps(
-    exchanges: Exchanges, measures: pd.DataFrame, among: Sequence[str]
-) -> Iterator[dict[str, Any]]:
-    """Each pair of those systems, on the items that both have a value for."""
-    for metric, rows in measures[measures["system"].isin(among)].groupby("metric", sort=False):
+def _compare(turns: Replies, measures: pd.DataFrame) -> Iterator[ScoreRow]:
+    for metric, rows in measures.groupby("metric", sort=False):
         pairs = list(combinations(rows.groupby("system", sort=False), 2))
         for (system, first), (other, second) in pairs:
-            if len(both := paired(first, second)):
+            both = paired_gaps(first, second)
+            if len(both):
                 weights = both["weight"].fillna(1) if "weight" in both else None
                 test = means.difference(both["gap"], both["group"], len(pairs), weights)
-                key = {"metric": metric, "versus": {"system": other}}
-                yield exchanges.fields(system) | key | test
+                yield turns.key(system, metric) | {"versus": {"system": other}} | test

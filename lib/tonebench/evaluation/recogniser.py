@@ -1,105 +1,145 @@
-"""Any system as the ear that says which emotion a reply sounds like."""
+"""Any tonebench system as the recogniser that says which emotion a spoken reply sounds like."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tonebench.corpora.audit import Audit, audit_corpus
 from tonebench.corpora.corpus import Corpus, grouped_by
-from tonebench.corpora.locate import load_corpus
+from tonebench.corpora.locate import CorpusSource, load_corpus
 from tonebench.errors import InputError
-from tonebench.evaluation.exchanges import clips_of
-from tonebench.evaluation.scoring import overall, tabulate
-from tonebench.protocols.part import Part, joined
-from tonebench.protocols.transfer import within
-from tonebench.systems.predictions import Fitted, fit_folds, stacked
-from tonebench.systems.registry import open_systems
+from tonebench.evaluation.fitting import fit_and_predict, fit_folds, single_fold
+from tonebench.evaluation.measures import measure_table
+from tonebench.evaluation.predictions import restrict_to_classes
+from tonebench.evaluation.replies import Replies, clips_of
+from tonebench.evaluation.scorer import Scorer
+from tonebench.evaluation.scoring import shared_fields
+from tonebench.records import Record, combine, score_table
+from tonebench.systems.registry import SystemSource, open_systems
 from tonebench.systems.system import System
 from tonebench.wording import listing
 
-_FOLDS = 5
+RECOGNISER = "recogniser"  # the condition of its score on labelled speech, and its provenance's key
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recogniser:
+    """A system, the classes that it chooses among, and any labelled speech of those classes."""
+
     system: System
-    speech: Audit | None  # labelled speech of those classes
+    speech: Audit | None
     classes: list[str]
 
     def __repr__(self) -> str:
         return self.system.name + (f" on {self.speech.corpus.name}" if self.speech else "")
 
 
-def recogniser_of(
-    system: Any, corpus: Any, wanted: list[str], least: int, seed: int, skip_unreadable: bool
+def make_recogniser(
+    source: SystemSource,
+    corpus: CorpusSource | None,
+    wanted: list[str],
+    min_classes: int,
+    seed: int,
+    skip_unreadable: bool,
 ) -> Recogniser:
-    """It chooses among the wanted classes that the corpus has, which must be `least` or more."""
-    [opened] = open_systems([system])
-    if corpus is None and opened.learns:
+    """Open a system that chooses among those of the wanted classes that the corpus has."""
+    [system] = open_systems([source])
+    if corpus is None and system.learns:
         raise InputError(
-            f"The recognizer {opened.name} has to be trained. Set recognizer_corpus, such as "
+            f"The recognizer {system.name} has to be trained. Set recognizer_corpus, such as "
             "crema-d."
         )
     if corpus is None:
-        return Recogniser(opened, None, wanted)
+        return Recogniser(system, None, wanted)
     whole = load_corpus(corpus)
-    if len(classes := [name for name in wanted if name in whole.class_counts]) < least:
+    classes = [name for name in wanted if name in whole.class_counts]
+    if len(classes) < min_classes:
+        lacking = listing(name for name in wanted if name not in classes)
+        how_many = f"{min_classes} of " if min_classes < len(wanted) else ""
         raise InputError(
-            f"{whole.name} lacks {listing(name for name in wanted if name not in classes)}, and "
-            f"the recognizer needs {f'{least} of ' * (least < len(wanted))}{listing(wanted)}."
+            f"{whole.name} lacks {lacking}, and the recognizer needs {how_many}{listing(wanted)}."
         )
     kept = replace(whole, clips=whole.clips[whole.clips["label"].isin(classes)])
-    split = f"speakers:{_FOLDS}" if opened.learns else None
-    speech = audit_corpus(kept, split, seed, skip_unreadable)
+    speech = audit_corpus(kept, "speakers:5" if system.learns else None, seed, skip_unreadable)
     speech.require_usable()
-    opened.check(speech)
-    return Recogniser(opened, speech, classes)
+    system.check(speech)
+    return Recogniser(system, speech, classes)
 
 
-def listen(
+def recognise(
     recogniser: Recogniser, replies: Mapping[str, pd.DataFrame], corpus: str, seed: int
-) -> tuple[dict[str, pd.Series], Part]:
-    """The class of each reply that has sound, and what is known of the recogniser itself."""
-    system, speech, classes = recogniser.system, recogniser.speech, recogniser.classes
-    train, parts, heard = (named := pd.DataFrame({"label": classes})), [], {}
-    if speech:
-        graded = pd.concat(rows["audio_hash"] for rows in replies.values())
-        train = speech.clips[~speech.clips["audio_hash"].isin(graded)]
-        if system.learns and set(train["label"]) != set(classes):
-            raise InputError(
-                f"The replies are the clips of {speech.corpus.name}, so the recognizer cannot be "
-                "trained on it."
-            )
-        parts.append(_own_score(system, speech, classes, seed))
-    trained = system.fit(train if system.learns else named, seed)
+) -> tuple[dict[str, pd.Series], Record]:
+    """Predict the class of each system's audible replies, and record how good the recogniser is."""
+    system = recogniser.system
+    speech = recogniser.speech
+    training = _training_set(recogniser, replies)
+    records = [_score_on_speech(system, speech, recogniser.classes, seed)] if speech else []
+    fold = single_fold(training.clips, test=training.clips[:0])
+    [model] = fit_folds(system, training, fold, seed=seed)
+
+    predicted = {}
     for name, rows in replies.items():
-        clips, heard[name] = clips_of(rows), pd.Series(dtype="str")
-        if len(clips := clips[~clips["silent"].astype(bool)].assign(silent=False)):
-            checked = Audit(Corpus(corpus, clips), clips, None, [])
-            answers = Fitted(system, trained, "", train, clips).predict(checked)
-            heard[name] = within(answers, classes)["prediction"]
-            parts.append(Part(findings=list(system.findings(checked, clips))))
-    facts = {"name": system.name, "corpus": speech.provenance()["corpus"] if speech else None}
-    return heard, joined([*parts, Part(provenance={"recogniser": facts | system.provenance()})])
+        clips = clips_of(rows).astype({"silent": bool})
+        clips = clips[~clips["silent"]]
+        predicted[name] = pd.Series(dtype="str")
+        if len(clips):
+            audit = _unaudited(corpus, clips)
+            predictions = restrict_to_classes(model.predict(audit, clips), recogniser.classes)
+            predicted[name] = predictions["prediction"]
+            records.append(Record(findings=list(system.findings(audit, clips))))
+    provenance = {"name": system.name, "corpus": speech.provenance()["corpus"] if speech else None}
+    records.append(Record(provenance={RECOGNISER: provenance | system.provenance()}))
+    return predicted, combine(records)
 
 
-def _own_score(system: System, speech: Audit, classes: list[str], seed: int) -> Part:
-    if speech.split:
-        fits = fit_folds(system, speech.clips, speech.split.folds, seed)
-    else:
-        fits = [Fitted(system, system.fit(speech.clips, seed), "", speech.clips, speech.clips)]
-    rows = within(stacked(fit.predict(speech) for fit in fits), classes).assign(
-        condition="recogniser"
-    )
-    scores = tabulate(rows, classes, grouped_by(speech.clips), "in-distribution", [overall])
+def _unaudited(name: str, clips: pd.DataFrame) -> Audit:
+    return Audit(Corpus(name, clips), clips, None, [])
+
+
+def _training_set(recogniser: Recogniser, replies: Mapping[str, pd.DataFrame]) -> Audit:
+    """Return the speech less any of the replies, or for a finished model only the class names."""
+    speech = recogniser.speech
+    classes = recogniser.classes
+    if speech is None or not recogniser.system.learns:
+        return _unaudited("classes", pd.DataFrame({"id": classes, "label": classes}))
+    tested = pd.concat(rows["audio_hash"] for rows in replies.values())
+    train = speech.clips[~speech.clips["audio_hash"].isin(tested)]
+    if set(train["label"]) != set(classes):
+        raise InputError(
+            f"The replies are the clips of {speech.corpus.name}, so the recognizer cannot be "
+            "trained on it."
+        )
+    return replace(speech, clips=train)
+
+
+def _score_on_speech(system: System, speech: Audit, classes: list[str], seed: int) -> Record:
+    """Score the recogniser itself: over speaker folds if it learns, and otherwise in one pass."""
+    folds = speech.split.folds if speech.split else single_fold(speech.clips, speech.clips)
+    predictions = fit_and_predict([system], speech, folds, seed=seed).predictions
+    rows = restrict_to_classes(predictions, classes).assign(condition=RECOGNISER)
+    uar = shared_fields(rows, grouped_by(speech.clips)) | Scorer(rows, classes).score("uar")
     findings = [
-        f
-        for f in speech.findings
-        if f.severity == "error" or f.kind in ("lossy_audio", "not_comparable")
+        finding
+        for finding in speech.findings
+        if finding.severity == "error" or finding.kind in ("lossy_audio", "not_comparable")
     ]
-    return Part(
-        scores[scores["metric"] == "uar"],
-        findings=[*findings, *system.findings(speech, speech.clips)],
-    )
+    findings += system.findings(speech, speech.clips)
+    return Record(scores=score_table([uar]), findings=findings)
+
+
+def score_recognition(
+    turns: Replies, system: str, labels: pd.Series, predicted: pd.Series, uar: str, hit: str
+) -> Record:
+    """Score the UAR of a system's replies, and measure each one's hit, under these two names.
+
+    A reply without sound or without a prediction is a miss.
+    """
+    predicted = predicted.reindex(labels.index)
+    rows = turns.references.rows.loc[labels.index].assign(label=labels, prediction=predicted)
+    score = Scorer(rows, sorted(set(labels))).score("uar") | turns.key(system, uar)
+    hits = (labels == predicted).astype(float)
+    status = np.where(predicted.isna(), "missing", "ok")
+    measures = measure_table(turns, system, hit, hits, status, detail=predicted)
+    return Record(scores=score_table([score]), measures=measures)

@@ -1,13 +1,14 @@
-"""A spoken assistant's replies: a plain table, or EMOVA's prediction files."""
+"""Reading dialogue systems' replies from a plain table, or from EMOVA's prediction files."""
 
 import os
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import pandas as pd
 
-from tonebench.corpora import columns, own_table
+from tonebench.corpora.columns import without_repeats
+from tonebench.corpora.files import expand_user
+from tonebench.corpora.own_table import resolve_path
 from tonebench.corpora.references import (
     EMOVA_FIELDS,
     FIELDS,
@@ -23,6 +24,9 @@ from tonebench.records import without_paths
 from tonebench.tables import Table, map_distinct, read_table
 from tonebench.wording import listing
 
+TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+ReplySources: TypeAlias = TableSource | Sequence[TableSource] | Mapping[str, TableSource] | None
+
 _COLUMNS = SHARED_COLUMNS | {
     "system": ["model"],
     "text": ["reply", "response", "answer"],
@@ -34,89 +38,104 @@ _COLUMNS = SHARED_COLUMNS | {
 }
 
 
-def read_spoken(sources: Any, written: Any = None, audio: Any = None) -> dict[str, pd.DataFrame]:
-    """By system: `id`, `status`, `rating`, and those of `FIELDS` that it gives.
+def read_replies(
+    sources: ReplySources,
+    written: ReplySources = None,
+    audio: str | os.PathLike[str] | None = None,
+) -> dict[str, pd.DataFrame]:
+    """Read the replies that systems have already given. No audio or video is opened yet.
 
-    `written` holds plain replies to the written questions, and `audio` files named by id.
+    Args:
+        sources: Files or DataFrames: one, a list, a mapping from systems' names, or None. Each has
+            an `id` column, and may have a `system` column.
+        written: In the same forms, the plain text of replies to the written questions.
+        audio: A folder of spoken replies named by id, with a subfolder for each of several systems.
+
+    Returns:
+        A table for each system: `id`, `status`, and the fields that it gives, such as `text`,
+        `audio`, `video`, `emotion` and `rating`.
+
+    Example:
+        ```python
+        tables = emova.read_replies(["mine=replies.csv"])
+        ```
     """
-    systems = dict(_systems(sources))
-    if written is not None:
-        for name, rows in (given := dict(_systems(written, plain=True))).items():
-            name = next(iter(systems)) if len(systems) == len(given) == 1 else name
-            if sources is not None and name not in systems:
-                raise InputError(
-                    f"The written replies are of {name!r}, and the replies of "
-                    f"{listing(systems)}. Write NAME=FILE."
-                )
-            rows = rows.filter(["id", "text"]).rename(columns={"text": "text_from_text"})
-            before = systems.get(name, rows[["id"]].assign(status="ok")).drop(
-                columns="text_from_text", errors="ignore"
+    systems = _read_systems(sources)
+    from_text = _read_systems(written, needs_text=True)
+    if len(systems) == len(from_text) == 1:  # they are of one system, whatever their names
+        from_text = dict(zip(systems, from_text.values(), strict=True))
+    for name, rows in from_text.items():
+        if sources is not None and name not in systems:
+            raise InputError(
+                f"The written replies are of {name!r}, and the replies of "
+                f"{listing(systems)}. Write NAME=FILE."
             )
-            systems[name] = before.merge(rows, "outer", on="id").fillna({"status": "missing"})
-    if audio is not None:
-        for name, rows in systems.items():
-            own = Path(os.path.expanduser(audio), name)  # noqa: PTH111 - never raises
-            if not own.is_dir() and len(systems) > 1:
-                raise InputError(
-                    f"With several systems, {audio} needs a folder for each, and lacks {name}."
-                )
-            systems[name] = rows.assign(
-                audio=audio_by_id(own if own.is_dir() else audio, rows["id"])
+        texts = rows.filter(["id", "text"]).rename(columns={"text": "text_from_text"})
+        spoken = systems.get(name, rows[["id"]].assign(status="ok"))
+        spoken = spoken.drop(columns="text_from_text", errors="ignore")
+        systems[name] = spoken.merge(texts, "outer", on="id").fillna({"status": "missing"})
+    if audio is None:
+        return systems
+    for name, rows in systems.items():
+        subfolder = expand_user(audio) / name
+        if not subfolder.is_dir() and len(systems) > 1:
+            raise InputError(
+                f"With several systems, {audio} needs a folder for each, and lacks {name}."
             )
+        folder = subfolder if subfolder.is_dir() else audio
+        systems[name] = rows.assign(audio=audio_by_id(folder, rows["id"]))
     return systems
 
 
-def _systems(sources: Any, plain: bool = False) -> Iterator[tuple[str, pd.DataFrame]]:
-    taken: list[str] = []
-    for given, source in [] if sources is None else named_sources(sources, on_disk):
-        path = as_source(source)
-        table = read_table(path, _COLUMNS, name="The replies")
-        table.require("id")
-        table.refuse(table.rows["id"] == "", "no id. Fill it in, or remove the row.")
-        rows, name = (
-            _rows(table, plain),
-            given or ("replies" if isinstance(path, pd.DataFrame) else path.stem),
-        )
+def _read_systems(sources: ReplySources, needs_text: bool = False) -> dict[str, pd.DataFrame]:
+    systems: dict[str, pd.DataFrame] = {}
+    if sources is None:
+        return systems
+    for name, source in named_sources(sources, on_disk):
+        source = as_source(source)
+        table = read_table(source, _COLUMNS, name="The replies")
+        rows = _read_rows(table, needs_text)
+        stem = "replies" if isinstance(source, pd.DataFrame) else source.stem
         names = table.rows.get("system", pd.Series("", rows.index))
-        names = map_distinct(names, lambda text, name=name: without_paths(text) or name)  # type: ignore[misc]
-        for system, own in rows.groupby(names, sort=False):
-            system = given if given and names.nunique() == 1 else system
-            if system in taken or len(taken) == MAX_SYSTEMS:
+        names = map_distinct(names, without_paths).replace("", name or stem)
+        for system, replies in rows.groupby(names, sort=False):
+            if name and names.nunique() == 1:
+                system = name
+            if system in systems or len(systems) == MAX_SYSTEMS:
                 raise InputError(
                     f"Two systems are named {system!r}, or there are over {MAX_SYSTEMS}. "
                     "Write NAME=FILE."
                 )
-            taken.append(system)
-            own = columns.without_repeats(table, own, "replies")[0]
-            unused = [
-                c
-                for c in FIELDS
-                if c in own and own[c].eq("").all() and own["status"].eq("ok").all()
-            ]
-            yield system, own.drop(columns=unused)
+            replies, _ = without_repeats(table, replies, "replies")
+            if replies["status"].eq("ok").all():  # an empty column is then another system's
+                fields = replies.columns.intersection(FIELDS)
+                replies = replies.drop(columns=[f for f in fields if replies[f].eq("").all()])
+            systems[system] = replies
+    return systems
 
 
-def _rows(table: Table, plain: bool) -> pd.DataFrame:
+def _read_rows(table: Table, needs_text: bool) -> pd.DataFrame:
+    """Return a table's replies, with EMOVA's JSON unpacked and whole paths to files."""
     cells = table.rows
+    table.require("id")
+    table.refuse(cells["id"] == "", "no id. Fill it in, or remove the row.")
     rows = cells.filter(["id", *FIELDS]).assign(status="ok")
-    said = cells.get("pred", cells.get("text"))
-    nested = {
-        field: name
-        for field, key in EMOVA_FIELDS.items()
-        for name in cells
-        if name.rpartition(".")[2] == key
-    }
-    if nested:  # the object itself, where EMOVA has a string
-        rows = rows.assign(**{field: cells[name] for field, name in nested.items()})
-    elif said is not None and said.str.contains(EMOVA_FIELDS["text"], regex=False).any():
-        parsed = pd.DataFrame(list(map(from_emova, said)), cells.index)
+    text = cells.get("pred", cells.get("text"))
+    # A file may hold EMOVA's object itself, and not a string of its JSON. Columns then end in keys.
+    by_key = {name.rpartition(".")[2]: cells[name] for name in cells}
+    nested = {field: by_key[key] for field, key in EMOVA_FIELDS.items() if key in by_key}
+    if nested:
+        rows = rows.assign(**nested)
+    elif text is not None and text.str.contains(EMOVA_FIELDS["text"], regex=False).any():
+        parsed = pd.DataFrame(list(map(from_emova, text)), cells.index)
         rows = rows.assign(**parsed.reindex(columns=[*EMOVA_FIELDS, "status"]).fillna(""))
-    elif said is not None:
-        rows["text"] = said
-    if rows.columns.intersection(["text"] if plain else FIELDS).empty:
-        table.require(*(["text"] if plain else ["text", "audio", "video", "pred"]))
+    elif text is not None:
+        rows["text"] = text
+
+    if needs_text and "text" not in rows:
+        table.require("text")
+    if rows.columns.intersection(FIELDS).empty:
+        table.require("text", "audio", "video", "pred")
     for kind in rows.columns.intersection(["audio", "video"]):
-        rows[kind] = rows[kind].map(
-            lambda cell: cell and own_table.resolve_path(cell, table.folder)
-        )
+        rows[kind] = rows[kind].map(lambda cell: resolve_path(cell, table.folder) if cell else "")
     return rows.assign(rating=table.numbers("rating")) if "rating" in cells else rows

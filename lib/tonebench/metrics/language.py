@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from io import StringIO
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
 from tonebench.errors import InputError
 from tonebench.metrics.transcripts import fix_punctuation, normalise
+
+if TYPE_CHECKING:
+    from nltk.corpus.reader import WordNetCorpusReader
 
 MIN_MATCHES = 10  # of its longest n-grams, for BLEU to be more than its smoothing
 
@@ -26,46 +29,53 @@ def words(text: str) -> list[str]:
 
 
 def bleu_counts(replies: Iterable[str], references: Iterable[str]) -> np.ndarray:
-    """For each pair: matched n-grams and all n-grams of each order, and the two lengths."""
+    """Count each pair's matched n-grams and all its n-grams by order, and its two lengths."""
     from sacrebleu import BLEU
 
     scorer = BLEU(effective_order=True)
-    pairs = zip(map(fix_punctuation, replies), map(fix_punctuation, references), strict=True)
-    scores = (scorer.sentence_score(reply, [reference]) for reply, reference in pairs)
-    return np.array([[*s.counts, *s.totals, s.sys_len, s.ref_len] for s in scores], float)
+    counts = []
+    for reply, reference in zip(replies, references, strict=True):
+        score = scorer.sentence_score(fix_punctuation(reply), [fix_punctuation(reference)])
+        counts.append([*score.counts, *score.totals, score.sys_len, score.ref_len])
+    return np.array(counts, float)
 
 
 def bleu(sums: np.ndarray, order: int = _ORDERS) -> np.ndarray:
-    """sacrebleu's corpus BLEU, from those counts added up.
+    """Compute sacrebleu's corpus BLEU from the sum of rows of `bleu_counts`.
 
     >>> round(float(bleu(bleu_counts(["a b c d"], ["a b c e"]).sum(axis=0), order=1)), 6)
     0.75
     """
     from sacrebleu import BLEU
 
-    def one(row: np.ndarray) -> float:
-        counts = np.rint(row).astype(int).tolist()
-        matched, totals, (length, wanted) = counts[:order], counts[_ORDERS:][:order], counts[-2:]
-        score = BLEU.compute_bleu(matched, totals, length, wanted, "exp", max_ngram_order=order)
+    def from_counts(row: np.ndarray) -> float:
+        *ngrams, reply_length, reference_length = np.rint(row).astype(int).tolist()
+        matched = ngrams[:order]
+        totals = ngrams[_ORDERS : _ORDERS + order]
+        score = BLEU.compute_bleu(
+            matched, totals, reply_length, reference_length, "exp", max_ngram_order=order
+        )
         return min(score.score / 100, 1.0)
 
-    return np.apply_along_axis(one, -1, sums)
+    return np.apply_along_axis(from_counts, -1, sums)
 
 
 def bleu_signature() -> str:
     from sacrebleu import BLEU
 
-    (scorer := BLEU()).corpus_score(["a"], [["a"]])  # it has no signature until it has run
+    scorer = BLEU()
+    scorer.corpus_score(["a"], [["a"]])  # it has no signature until it has run
     return str(scorer.get_signature())
 
 
 def overlap_f1(reply: Sequence[str], reference: Sequence[str]) -> float:
-    """
+    """The F1 of the words that the two share, counting repeats.
+
     >>> overlap_f1(["yes", "yes", "yes"], ["yes", "please"])
     0.4
     """
     shared = (Counter(reply) & Counter(reference)).total()
-    return shared and 2 * shared / (len(reply) + len(reference))
+    return 2 * shared / (len(reply) + len(reference)) if shared else 0.0
 
 
 def distinct(replies: Iterable[Sequence[str]], n: int) -> float:
@@ -79,7 +89,7 @@ def distinct(replies: Iterable[Sequence[str]], n: int) -> float:
 
 
 def open_meteor() -> Callable[[Sequence[str], Sequence[str]], float]:
-    """NLTK's METEOR of a reply's words against a reference's."""
+    """Return NLTK's METEOR, as a function of a reply's words and a reference's."""
     from nltk.translate.meteor_score import single_meteor_score
 
     score = partial(single_meteor_score, wordnet=wordnet(os.environ.get("WNSEARCHDIR", "")))
@@ -87,8 +97,8 @@ def open_meteor() -> Callable[[Sequence[str], Sequence[str]], float]:
 
 
 @cache
-def wordnet(folder: str = "") -> Any:
-    """The one in that folder; without a folder NLTK's own, or else the system's."""
+def wordnet(folder: str = "") -> "WordNetCorpusReader":
+    """Open the WordNet in a folder. Without one, open NLTK's, or else the operating system's."""
     from nltk.corpus import wordnet as downloaded
 
     if not folder:
@@ -105,14 +115,14 @@ def wordnet(folder: str = "") -> Any:
     return _wordnet_in(folder)
 
 
-def _wordnet_in(folder: str) -> Any:
+def _wordnet_in(folder: str) -> "WordNetCorpusReader":
     import nltk
     from nltk.corpus.reader import WordNetCorpusReader
 
-    class Reader(WordNetCorpusReader):
-        """Without two things that synonyms do not need, and that Debian's WordNet lacks."""
+    class SynonymReader(WordNetCorpusReader):
+        """Does without two things that synonyms do not need, and that Debian's WordNet lacks."""
 
-        def open(self, file: str) -> Any:
+        def open(self, file: str) -> IO[str]:
             if file == "lexnames":
                 return StringIO("".join(f"{n} file{n} 0\n" for n in range(_LEXICOGRAPHER_FILES)))
             return super().open(file)
@@ -120,6 +130,7 @@ def _wordnet_in(folder: str) -> Any:
         def map_wn(self, version: str = "") -> None:
             return None
 
-    nltk.data.path.append(folder := os.path.realpath(folder))  # NLTK reads from no other place
+    folder = os.path.realpath(folder)
+    nltk.data.path.append(folder)  # NLTK reads from no other place
     with warnings.catch_warnings(action="ignore"):  # of the other languages that it will lack
-        return Reader(folder, None)
+        return SynonymReader(folder, None)

@@ -14,25 +14,31 @@ class Gaussian:
     """The mean and covariance of however many frames, in memory that does not grow with them."""
 
     def __init__(self, width: int) -> None:
-        self.frames, self.mean = 0, np.zeros(width)
-        self._scatter, self._waiting = np.zeros((width, width)), list[np.ndarray]()
+        self.frames = 0
+        self.mean = np.zeros(width)
+        self._scatter = np.zeros((width, width))
+        self._waiting: list[np.ndarray] = []
 
     def add(self, features: np.ndarray) -> "Gaussian":
         self._waiting.append(features)
         self.frames += len(features)
-        self.__dict__.pop("root", None)
+        self.__dict__.pop("root", None)  # forget the cached property
         if sum(map(len, self._waiting)) >= _ROWS_AT_ONCE:
             self._absorb()
         return self
 
     def _absorb(self) -> None:
-        if self._waiting:
-            new, self._waiting = np.concatenate(self._waiting, dtype=float), []
-            shift, share = new.mean(axis=0) - self.mean, len(new) / self.frames
-            new -= new.mean(axis=0)
-            self._scatter += new.T @ new
-            self._scatter += np.outer(shift, shift * (self.frames - len(new)) * share)
-            self.mean += shift * share
+        """Merge the waiting frames into the mean and the scatter matrix."""
+        if not self._waiting:
+            return
+        new = np.concatenate(self._waiting, dtype=float)
+        self._waiting = []
+        shift = new.mean(axis=0) - self.mean
+        share = len(new) / self.frames
+        new -= new.mean(axis=0)
+        self._scatter += new.T @ new
+        self._scatter += np.outer(shift, shift * (self.frames - len(new)) * share)
+        self.mean += shift * share
 
     @cached_property
     def root(self) -> np.ndarray:
@@ -46,7 +52,8 @@ class Gaussian:
 def frechet_distance(first: Gaussian, second: Gaussian) -> float:
     """|m1 - m2|² + tr(C1 + C2 - 2 (C1 C2)^½), which stays real with fewer frames than features.
 
-    >>> wide, narrow = Gaussian(1).add(np.array([[0], [2]])), Gaussian(1).add(np.ones((2, 1)))
+    >>> wide = Gaussian(1).add(np.array([[0], [2]]))
+    >>> narrow = Gaussian(1).add(np.ones((2, 1)))
     >>> round(frechet_distance(wide, narrow), 6)
     2.0
     """
@@ -70,25 +77,31 @@ def kernel_distance(
     Groups are numbered from 0. Frames of one group are alike, so only pairs from two groups count,
     which keeps the estimate unbiased.
     """
-    one, two = (first, first_groups), (second, second_groups)
     with np.errstate(divide="ignore", invalid="ignore"):
-        means = [_mean_kernel(*a, *b, groups) for a, b in ((one, one), (two, two), (one, two))]
-    values = means[0] + means[1] - 2 * means[2]
+        within_first = _mean_kernel(first, first_groups, first, first_groups, groups)
+        within_second = _mean_kernel(second, second_groups, second, second_groups, groups)
+        between = _mean_kernel(first, first_groups, second, second_groups, groups)
+    values = within_first + within_second - 2 * between
     return from_replicates(values[0], values[1:], 1), values[1:]
 
 
 def _mean_kernel(
     x: np.ndarray, x_groups: np.ndarray, y: np.ndarray, y_groups: np.ndarray, groups: int
 ) -> np.ndarray:
-    """Over all groups, and then without each."""
-    sums, y = np.zeros((groups, groups)), y.astype(float)
+    """Average the kernel over pairs of frames: of all groups, and then without each group."""
+    y = y.astype(float)
+    sums = np.zeros((groups, groups))
     by_group = sparse.csr_array((np.ones(len(y)), (np.arange(len(y)), y_groups)), (len(y), groups))
     for start in range(0, len(x), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         np.add.at(sums, x_groups[rows], (x[rows] @ y.T / x.shape[1] + 1) ** 3 @ by_group)
-    pairs = np.outer(*(np.bincount(side, minlength=groups) for side in (x_groups, y_groups)))
-    totals = []
-    for table in (sums, pairs):
-        np.fill_diagonal(table, 0)
-        totals.append(table.sum() - np.append(0, table.sum(axis=0) + table.sum(axis=1)))
-    return np.where(totals[1] > 0, totals[0] / totals[1], np.nan)
+    x_sizes = np.bincount(x_groups, minlength=groups)
+    y_sizes = np.bincount(y_groups, minlength=groups)
+    pairs = _sums_off_diagonal(np.outer(x_sizes, y_sizes))
+    return np.where(pairs > 0, _sums_off_diagonal(sums) / pairs, np.nan)
+
+
+def _sums_off_diagonal(table: np.ndarray) -> np.ndarray:
+    """Add up a table of groups by groups: whole, and then without each group's row and column."""
+    np.fill_diagonal(table, 0)
+    return table.sum() - np.append(0, table.sum(axis=0) + table.sum(axis=1))

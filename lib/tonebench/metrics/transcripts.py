@@ -14,7 +14,7 @@ _HAN = re.compile(r"[\u3400-\u9fff]")
 
 
 def fix_punctuation(text: str) -> str:
-    """With Windows-1252 punctuation that was read as control characters, and straight quotes.
+    """Restore Windows-1252 punctuation that was read as control characters, and straighten quotes.
 
     >>> fix_punctuation("It\\x92s \\x93fine\\x94\\x85")
     'It\\'s "fine"...'
@@ -24,19 +24,19 @@ def fix_punctuation(text: str) -> str:
 
 
 def is_chinese(text: str) -> bool:
+    """Tell whether the text has more Han characters than Latin words."""
     return len(_HAN.findall(text)) > len(re.findall(r"[A-Za-z]+", text))
 
 
 def normalise(text: str) -> str:
-    """Without case or punctuation.
+    """Remove case, punctuation and symbols.
 
     >>> normalise("It's 5, OK?")
     'its 5 ok'
     """
     text = fix_punctuation(text).casefold().replace("'", "")
-    return " ".join(
-        "".join(" " if unicodedata.category(c)[0] in "PSC" else c for c in text).split()
-    )
+    characters = [" " if unicodedata.category(c)[0] in "PSC" else c for c in text]
+    return " ".join("".join(characters).split())
 
 
 @cache
@@ -46,18 +46,18 @@ def _to_simplified() -> Callable[[str], str]:
     return OpenCC("t2s").convert
 
 
+def _characters(text: str) -> list[str]:
+    return list(_to_simplified()(text).replace(" ", ""))
+
+
 def count_errors(
-    reference: str, heard: str, normalise: Callable[[str], str] = normalise
+    reference: str, transcript: str, normalise: Callable[[str], str] = normalise
 ) -> tuple[int, int]:
-    """The edits, and the length of the reference. Traditional characters count as simplified ones.
+    """Count the edits, and the reference's length. Traditional characters equal simplified ones.
 
     >>> count_errors("The cat sat.", "the cat"), count_errors("天气很好。", "天氣很")
     ((1, 3), (1, 4))
     """
-    if is_chinese(reference):
-        sides = [
-            list(_to_simplified()(normalise(text)).replace(" ", "")) for text in (reference, heard)
-        ]
-    else:
-        sides = [normalise(text).split() for text in (reference, heard)]
-    return Levenshtein.distance(*sides), len(sides[0])
+    split = _characters if is_chinese(reference) else str.split
+    expected = split(normalise(reference))
+    return Levenshtein.distance(expected, split(normalise(transcript))), len(expected)

@@ -171,6 +171,18 @@ def test_missing_replies_score_zero_unless_only_shared_turns_are_asked_for():
     assert len(multidialog.read_references(references, dialogues=3).rows) == 3
 
 
+def test_shared_turns_are_those_that_the_join_matches():
+    references = pd.DataFrame({"id": ["01", "02", "03", "04"], "text": [*"abcd"]})
+    replies = {
+        "numbers": pd.DataFrame({"id": [1, 2, 3], "text": [*"abc"]}),
+        "files": pd.DataFrame({"id": ["02.wav", "03", "04.wav", "09.wav"], "text": [*"bcdz"]}),
+    }
+    result = graded(references, replies, shared_turns=True)
+    assert set(result.measures["id"]) == {"02", "03"}
+    assert [values(result, system=name)["f1"] for name in replies] == [1, 1]
+    assert messages(result, "missing_predictions") == ""
+
+
 def test_intervals_are_over_dialogues():
     references = table(text=["a"] * 40, dialogue=[n // 10 for n in range(40)])
     replies = {"half": table(text=["a"] * 20 + ["b"] * 20), "none": table(text=["b"] * 40)}

@@ -14,7 +14,7 @@ from tests.support import messages, tone, values, write_audio
 from tonebench.corpora.audit import audit_corpus
 from tonebench.media.audio import read_audio
 from tonebench.models.speaker import SpeakerEncoder
-from tonebench.protocols.multidialog.scoring import partners
+from tonebench.protocols.multidialog.scoring import draw_partners
 
 WAV2VEC = "facebook/wav2vec2-base-960h"
 
@@ -85,7 +85,7 @@ def test_a_stand_in_s_vector_is_the_mean_of_that_layer(wavlm, clips):
 def test_a_partner_is_another_turn_of_the_right_speaker_and_of_another_dialogue_if_any(pairs):
     rows = pd.DataFrame(pairs, range(5, 5 + len(pairs)), ["speaker", "group"])
     for same in (None, True, False):
-        chosen = partners(rows, 0, same)
+        chosen = draw_partners(rows, 0, same)
         for index, row in rows.iterrows():
             others = rows.drop(index)
             others = (
