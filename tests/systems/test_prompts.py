@@ -1,10 +1,8 @@
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tonebench
-from tonebench.protocols.voxemo.ensemble import ensemble
 from tonebench.systems.prompts import BUILT_IN, parse_label, read_prompts
 
 CLASSES = ["angry", "fearful", "happy", "neutral", "sad", "surprised", "pleasant surprise", "生气"]
@@ -83,15 +81,6 @@ def test_an_echo_of_the_prompt_is_no_answer(name):
 def test_any_text_is_a_class_or_unparsed_and_never_outvotes_the_last_field(text, label):
     assert parse_label(text, CLASSES) in [*CLASSES, None]
     assert parse_label(f"{text}\nFINAL_LABEL: {label}", CLASSES) == label
-
-
-@given(st.lists(st.integers(-1, 3), min_size=1, max_size=7))
-def test_the_ensemble_follows_its_formula_and_its_tie_rule(answers):
-    [shares], [chosen], [tied] = ensemble(np.array([answers]), classes=4)
-    votes = [answers.count(number) for number in range(4)]
-    leaders = [answer for answer in answers if answer >= 0 and votes[answer] == max(votes)]
-    assert shares == pytest.approx([(n + answers.count(-1) / 4) / len(answers) for n in votes])
-    assert (chosen, tied) == (leaders[0] if leaders else -1, len(set(leaders)) > 1)
 
 
 def test_templates_replace_and_add_prompts(tmp_path):

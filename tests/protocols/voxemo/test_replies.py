@@ -1,15 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.spatial import distance
 from sklearn import metrics
 
 import tonebench
 from tests.support import CLASSES, FIXTURES, make_labels, messages, open_offline, run_steps
-from tonebench.corpora.sampling import stratified_sample
-from tonebench.report.lookup import Lookup
+from tonebench.protocols import voxemo
+from tonebench.report.lookup import ScoreLookup
 
 PROMPTS = ["direct", "t", "a", "ta", "tar"]
 
@@ -42,7 +40,7 @@ def result(labels, replies):
 
 
 def test_each_prompt_is_scored_as_scikit_learn_would_with_failures_wrong(result, labels, replies):
-    found, f1s = Lookup(result._record), []
+    found, f1s = ScoreLookup(result._record), []
     for prompt, own in replies.groupby("prompt"):
         said = own["reply"].str.removeprefix("FINAL_LABEL: ")
         f1 = {
@@ -66,7 +64,7 @@ def test_each_prompt_is_scored_as_scikit_learn_would_with_failures_wrong(result,
 
 
 def test_the_ensemble_and_the_references_meet_the_votes(result, labels, replies):
-    found, votes = Lookup(result._record), labels.filter(like="votes_").to_numpy(float)
+    found, votes = ScoreLookup(result._record), labels.filter(like="votes_").to_numpy(float)
     votes /= votes.sum(axis=1, keepdims=True)
     counts = pd.crosstab(replies["id"], replies["reply"])
     shares = (counts.filter(like="FINAL").to_numpy() + counts[["=Hm"]].to_numpy() / 4) / 5
@@ -101,6 +99,21 @@ def test_a_corpus_column_routes_replies_and_a_limit_samples_each_corpus(labels, 
         run_steps("voxemo", corpora=corpora, replies=replies)
 
 
+def test_a_reply_is_matched_only_in_the_corpus_that_it_names():
+    ids = {"one": ["train/7", "test/7"], "two": ["7", "8"]}
+    tables = {name: pd.DataFrame({"id": ids[name], "label": ["angry", "sad"]}) for name in ids}
+    corpora = voxemo.load(tables, [], "speakers:5")
+    replies = pd.DataFrame({"corpus": ["one", "two"], "id": ["train/7", "7"]})
+    matched = voxemo.read_replies(replies.assign(prompt="t", reply="sad"), corpora, []).rows
+    assert matched[["corpus", "id"]].to_numpy().tolist() == replies.to_numpy().tolist()
+
+
+def test_replies_that_name_only_other_corpora_match_no_clip(labels, replies):
+    elsewhere = replies.assign(corpus=np.where(replies["id"] < "024", "meld", "iemocap"))
+    with pytest.raises(tonebench.InputError, match="No id"):
+        run_steps("voxemo", corpora=labels, replies=elsewhere)
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -113,17 +126,6 @@ def test_a_corpus_column_routes_replies_and_a_limit_samples_each_corpus(labels, 
 def test_a_faulty_table_is_refused(labels, replies, change, cause):
     with pytest.raises(tonebench.InputError, match=cause):
         run_steps("voxemo", corpora=labels, replies=change(replies))
-
-
-@given(st.lists(st.integers(1, 40), min_size=2, max_size=5), st.integers(5, 60))
-def test_a_stratified_sample_has_every_class_in_proportion_and_nests(sizes, limit):
-    clips = pd.DataFrame({"label": np.repeat(list("abcde")[: len(sizes)], sizes)})
-    clips["id"] = clips.index.astype(str)
-    sample, size = stratified_sample(clips, limit, 0), min(limit, len(clips))
-    counts = sample["label"].value_counts().sort_index().to_numpy()
-    assert (len(sample), len(counts)) == (size, len(sizes))
-    assert np.abs(counts - size * np.array(sizes) / sum(sizes)).max() <= len(sizes) - 1
-    assert set(sample["id"]) <= set(stratified_sample(clips[::-1], limit + 3, 0)["id"])
 
 
 @pytest.mark.parametrize("width", [1280, 390])

@@ -1,24 +1,25 @@
-"""A table of language models' replies, generated elsewhere."""
+"""Reading a table of language models' replies that were generated elsewhere."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from tonebench.corpora import columns
 from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.joining import join
+from tonebench.corpora.references import as_source
 from tonebench.errors import InputError
-from tonebench.evaluation.prediction_files import MAX_SYSTEMS
+from tonebench.evaluation.prediction_files import check_system_column
 from tonebench.records import Finding, read_exposure, without_paths
-from tonebench.systems.prompts import BUILT_IN, ENSEMBLE, MAX_PROMPTS, prompt_key
+from tonebench.systems.prompts import BUILT_IN, ENSEMBLE, MAX_PROMPTS, Prompt, prompt_key
 from tonebench.tables import Table, map_distinct, read_table
 from tonebench.wording import count, listing
+
+ReplySource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _COLUMNS = {
     "id": columns.ID,
@@ -32,84 +33,108 @@ _COLUMNS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Replies:
-    rows: pd.DataFrame  # system, exposure, corpus, id, prompt and reply
+class ReplyTable:
+    """Replies from elsewhere, each matched to its clip."""
+
+    rows: pd.DataFrame  # system, exposure, prompt, reply, corpus and id
     findings: list[Finding]
 
     def __repr__(self) -> str:
-        return (
-            f"{count(len(self.rows), 'reply', 'replies')} of "
-            f"{listing(self.rows['system'].unique())}"
-        )
+        systems = listing(self.rows["system"].unique())
+        return f"{count(len(self.rows), 'reply', 'replies')} of {systems}"
 
 
-def read_replies(source: Any, corpora: Sequence[Corpus], prompts: Sequence[str]) -> Replies:
-    """`prompts` are the names that are allowed besides the built-in ones."""
-    path = source if isinstance(source, pd.DataFrame) else Path(os.path.expanduser(source))  # noqa: PTH111 - never raises
-    table = read_table(path, _COLUMNS, name="The replies")
-    for alternatives in (("id", "path"), ("prompt",), ("reply",)):
-        table.require(*alternatives)
-    rows = _described(table, "replies" if isinstance(path, pd.DataFrame) else path.stem, prompts)
-    clips, findings = _clips(table, corpora), []
-    if (unmatched := clips["id"].isna()).all():
-        raise InputError(
-            f"No id in {table.source} is a clip of {listing(c.name for c in corpora)}."
-        )
+def read_replies(
+    replies: ReplySource | None, corpora: Sequence[Corpus], prompts: Sequence[Prompt]
+) -> ReplyTable | None:
+    """Read replies that were generated elsewhere, and match each to its clip.
+
+    Args:
+        replies: A file or a DataFrame with the columns `id` or `path`, `prompt` and `reply`, and
+            perhaps `system`, `corpus` and `exposure`.
+        corpora: What `load` returns.
+        prompts: What `read_prompts` returns. A reply may be to one of these, or to a built-in one.
+
+    Returns:
+        The replies, or None if there is no table.
+
+    Example:
+        ```python
+        prompts = voxemo.read_prompts(["direct", "t"])
+        table = corpora[0].clips[["id"]].assign(prompt="direct", reply="FINAL_LABEL: sad")
+        replies = voxemo.read_replies(table, corpora, prompts)
+        ```
+    """
+    if replies is None:
+        return None
+    source = as_source(replies)
+    table = read_table(source, _COLUMNS, name="The replies")
+    table.require("id", "path")
+    table.require("prompt")
+    table.require("reply")
+    default_name = "replies" if isinstance(source, pd.DataFrame) else source.stem
+    rows = _read_cells(table, default_name, prompts).join(_match_clips(table, corpora))
+
+    findings = []
+    unmatched = rows["id"].isna()
+    if unmatched.all():
+        names = listing(corpus.name for corpus in corpora)
+        raise InputError(f"No id in {table.source} is a clip of {names}.")
     if unmatched.any():
-        names = table.rows["id" if "id" in table.rows else "path"][unmatched]
+        keys = table.rows["id" if "id" in table.rows else "path"][unmatched]
         message = (
-            f"Left out {count(len(names), 'reply', 'replies')} for no known clip: "
-            f"{listing(names.unique(), limit=3)}."
+            f"Left out {count(len(keys), 'reply', 'replies')} for no known clip: "
+            f"{listing(keys.unique(), limit=3)}."
         )
         findings.append(Finding("unmatched_predictions", "warning", corpora[0].name, message))
-    rows = rows.join(clips)[~unmatched].drop_duplicates()
-    key = ["system", "corpus", "id", "prompt"]
-    table.part(rows.index.to_series().reindex(table.rows.index).notna()).refuse(
-        rows.duplicated(key, keep=False), "different replies of one system to one clip and prompt."
+
+    rows = rows[~unmatched].drop_duplicates()
+    conflicting = rows.duplicated(["system", "corpus", "id", "prompt"], keep=False)
+    cause = "different replies of one system to one clip and prompt."
+    replace(table, rows=rows).refuse(conflicting, cause)
+    return ReplyTable(rows, findings)
+
+
+def _read_cells(table: Table, default_name: str, prompts: Sequence[Prompt]) -> pd.DataFrame:
+    """Return each row's system, exposure and prompt in their one spelling, and its reply."""
+    rows = table.rows.reindex(columns=["system", "exposure", "prompt", "reply"], fill_value="")
+    rows["prompt"] = map_distinct(rows["prompt"], prompt_key)
+    known = list(dict.fromkeys([*BUILT_IN, *(prompt.name for prompt in prompts)]))[:MAX_PROMPTS]
+    unknown = ~rows["prompt"].isin(known)
+    if unknown.any():
+        first = rows["prompt"][unknown].iloc[0]
+        cause = f"the prompt {first!r:.60} is none of {listing(known, limit=20)}."
+        if ENSEMBLE in set(rows["prompt"]):
+            cause += " The ensemble is computed here."
+        table.refuse(unknown, cause)
+    check_system_column(table)
+    rows["system"] = map_distinct(rows["system"], lambda name: without_paths(name) or default_name)
+    rows["exposure"] = map_distinct(
+        rows["exposure"], lambda text: read_exposure(text or "undeclared", table.source)
     )
-    return Replies(rows, findings)
+    return rows
 
 
-def _described(table: Table, name: str, prompts: Sequence[str]) -> pd.DataFrame:
-    rows = table.rows.assign(prompt=map_distinct(table.rows["prompt"], prompt_key))
-    known = list(dict.fromkeys([*BUILT_IN, *prompts]))[:MAX_PROMPTS]
-    if (other := ~rows["prompt"].isin(known)).any():
-        advice = " The ensemble is computed here." * (ENSEMBLE in set(rows["prompt"]))
-        table.refuse(
-            other,
-            f"the prompt {rows['prompt'][other].iloc[0]!r:.60} is none of "
-            f"{listing(known, limit=20)}.{advice}",
-        )
-    rows = rows.reindex(columns=["system", "exposure", "prompt", "reply"], fill_value="")
-    if "system" in table.rows:
-        table.refuse(rows["system"] == "", "no system. Fill it in, or remove the row.")
-    if (systems := rows["system"].nunique()) > MAX_SYSTEMS:
-        raise InputError(f"{table.source} has {systems:,} systems; the limit is {MAX_SYSTEMS}.")
-    return rows.assign(
-        system=map_distinct(rows["system"], lambda text: without_paths(text) or name),
-        exposure=map_distinct(
-            rows["exposure"], lambda text: read_exposure(text or "undeclared", table.source)
-        ),
-    )
+def _match_clips(table: Table, corpora: Sequence[Corpus]) -> pd.DataFrame:
+    """Return each row's corpus and clip id, which are missing where it is about no known clip.
 
-
-def _clips(table: Table, corpora: Sequence[Corpus]) -> pd.DataFrame:
-    """Each row's corpus and clip, where it has one."""
-    found = pd.DataFrame(index=table.rows.index, columns=["corpus", "id"], dtype="str")
-    named = map_distinct(table.rows["corpus"], corpus_key) if "corpus" in table.rows else None
-    if named is not None and len(corpora) == 1 and named.nunique() == 1:
-        named = None
+    Each corpus is joined to its own rows alone. With many corpora that is far faster than
+    `join_corpora`, and one corpus's ids cannot be ambiguous in another.
+    """
+    stated = map_distinct(table.rows["corpus"], corpus_key) if "corpus" in table.rows else None
+    if stated is not None and len(corpora) == stated.nunique() == 1:
+        stated = None  # the only corpus may go by any name
+    clips = pd.DataFrame(index=table.rows.index, columns=["corpus", "id"], dtype="str")
     for corpus in corpora:
-        own = (
-            table
-            if named is None
-            else table.part(named.isin(map(corpus_key, [corpus.name, corpus.title])))
-        )
-        clips = join(own, corpus).clips if len(own.rows) else np.zeros(0, int)
-        matched = own.rows.index[clips >= 0]
-        own.part(clips >= 0).refuse(
-            found["id"][matched].notna(), "this id is in several corpora. Add a corpus column."
-        )
-        found.loc[matched, "corpus"] = corpus.name
-        found.loc[matched, "id"] = corpus.clips["id"].to_numpy()[clips[clips >= 0]]
-    return found
+        names = [corpus_key(corpus.name), corpus_key(corpus.title)]
+        part = table if stated is None else table.part(stated.isin(names))
+        if part.rows.empty:
+            continue
+        joined = join(part, corpus)
+        part = part.part(joined.matched)
+        rows = part.rows.index
+        cause = "this id is in several corpora. Add a corpus column."
+        part.refuse(clips["id"][rows].notna(), cause)
+        clips.loc[rows, "corpus"] = corpus.name
+        clips.loc[rows, "id"] = corpus.clips["id"].to_numpy()[joined.clips[joined.matched]]
+    return clips

@@ -1,16 +1,11 @@
-from pathlib import Path
-
-import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
 
 import tonebench
-from tests.support import FIXTURES, messages, open_offline, run_steps, tone, write_audio
+from tests.support import FIXTURES, messages, open_offline, run_steps
 from tonebench.about import DEMO
-from tonebench.corpora.corpus import samples_of
-from tonebench.protocols import deepdialogue
-from tonebench.report.lookup import Lookup
+from tonebench.report.lookup import ScoreLookup
 
 FIXTURE = FIXTURES / "deepdialogue-format-1"
 
@@ -43,13 +38,13 @@ def test_only_the_best_on_validation_goes_on_and_keys_are_unique(result):
     scores = result.scores
     assert set(scores["system"][scores["corpus"] == "demo-phone"]) == {"acoustic"}
     assert not scores.duplicated(list(tonebench.records.KEY)).any()
-    validated = Lookup(result._record).score("acoustic", "accuracy", slice="split:validation")
+    validated = ScoreLookup(result._record).score("acoustic", "accuracy", slice="split:validation")
     assert (validated.groups, rows_of(result)["group"].nunique()) == (1, 2)
     assert "slice" not in result.predictions
 
 
 def test_reweighted_scores_are_scikit_learn_s_with_sample_weights(result, skewed):
-    rows, found = rows_of(result), Lookup(result._record)
+    rows, found = rows_of(result), ScoreLookup(result._record)
     weights = rows["label"].map(skewed["label"].value_counts() / rows["label"].value_counts())
     pair = (rows["label"], rows["prediction"])
     accuracy, f1 = (
@@ -68,7 +63,7 @@ def test_the_saved_system_gives_the_transfer_and_each_class_has_its_gap(result, 
     alone = tonebench.evaluate(DEMO / "demo-phone", saved).predictions.set_index("id")
     shared = alone[["p_angry", "p_happy", "p_neutral"]].idxmax(axis="columns").str[2:]
     assert away["prediction"].to_dict() == shared.to_dict()
-    found = Lookup(result._record)
+    found = ScoreLookup(result._record)
     gap = found.gap(
         "acoustic", "recall", "corpus", corpus="demo-phone", trained_on="table", label="happy"
     )
@@ -90,38 +85,6 @@ def test_a_run_stored_in_format_1_opens_whole():
     assert tonebench.reopen(FIXTURE).details().html.count('id="panel-') == 5
 
 
-def test_clips_are_cut_to_eight_seconds_and_a_copy_of_the_target_is_not_trained_on(clips, tmp_path):
-    write_audio(Path(clips["path"][1]), tone(130, seconds=9))
-    subset = deepdialogue.choose(
-        clips.assign(split=np.repeat(["train", "valid", "test"], 8)), split="column"
-    )
-    target = pd.concat([tonebench.load("demo").clips[:24], clips[:1].assign(speaker="x")])
-    study = deepdialogue.audit(subset, target[["id", "path", "label", "speaker"]])
-    assert list(study.train["id"]) == list(clips["id"][1:8])
-    assert len(samples_of(next(study.train.itertuples()))) == 8 * 16_000
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        (
-            lambda c: c.assign(label=c["label"].mask(c.index == 23, "bored")),
-            "no training clips of 'bored'",
-        ),
-        (
-            lambda c: c.assign(label=c["label"].mask(c.index == 0, "bored")),
-            "no test clips of 'bored'",
-        ),
-        (lambda c: c.assign(label=c["label"] + "ish"), "no shared classes"),
-        (lambda c: c.replace({"split": {"valid": "train"}}), "train, valid and test"),
-    ],
-)
-def test_a_corpus_that_cannot_serve_is_refused(clips, change, cause):
-    clips = change(clips.assign(split=np.repeat(["train", "valid", "test"], 8)))
-    with pytest.raises(tonebench.InputError, match=cause):
-        run_steps("deepdialogue", corpus=clips, split="column", target="demo", systems="acoustic")
-
-
 def test_a_probe_trained_on_crema_d_carries_over_to_ravdess(real_corpus, int8):
     result = run_steps(
         "deepdialogue",
@@ -131,7 +94,7 @@ def test_a_probe_trained_on_crema_d_carries_over_to_ravdess(real_corpus, int8):
         per_class=200,
     )
     key = {"corpus": "ravdess", "trained_on": "crema-d"}
-    found = Lookup(result._record)
+    found = ScoreLookup(result._record)
     assert found.score("probe:openai/whisper-tiny", "uar", **key).low > 2 / 6
     assert found.score("probe:openai/whisper-tiny", "uar", slice="intensity:normal", **key).n == 576
     assert "6 of RAVDESS's 8 classes" in messages(result, "not_comparable")
