@@ -43,12 +43,17 @@ def test_the_only_accent_may_be_at_the_end_of_a_large_file(encoding):
 
 
 @pytest.mark.parametrize(
-    ("word", "encoding"),
-    [("生气", "gbk"), ("기쁨", "cp949"), ("грусть", "cp1251"), ("かなしみ", "cp932")],
+    ("labels", "encoding"),
+    [
+        ("生气 高兴 伤心 中性", "gbk"),
+        ("기쁨 슬픔 분노 중립", "cp949"),
+        ("грусть радость гнев страх", "cp1251"),
+        ("怒り 悲しみ 喜び 平静", "cp932"),
+    ],
 )
-def test_another_legacy_encoding_is_refused_and_not_misread(word, encoding):
-    with pytest.raises(InputError, match="Save it as UTF-8"):
-        decode(f"id,label\n1,{word}\n".encode(encoding), "table")
+def test_another_script_reads_in_its_legacy_encoding(labels, encoding):
+    text = "id,label\n" + "".join(f"{row},{word}\n" for row, word in enumerate(labels.split() * 3))
+    assert decode(text.encode(encoding), "table") == text
 
 
 def test_bytes_that_are_not_text_are_refused():
