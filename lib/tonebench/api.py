@@ -18,6 +18,7 @@ from tonebench.corpora.places import find_named
 from tonebench.errors import InputError
 from tonebench.evaluation.recording import stamp_record
 from tonebench.evaluation.sources import Corpora
+from tonebench.folders import expand_user
 from tonebench.models.cluster import use_scheduler
 from tonebench.progress import say
 from tonebench.protocols import holdout, leaderboard
@@ -348,7 +349,7 @@ def publish(folder: _PathLike = REPORTS) -> Path:
         tonebench.publish("reports")
         ```
     """
-    root = Path(os.path.expanduser(folder))  # noqa: PTH111 - never raises
+    root = expand_user(folder)
     return site.write_index(root, build_report)
 
 

@@ -1,4 +1,4 @@
-"""Folders that appear whole or not at all, and that replace only one of their own kind."""
+"""Users' paths, and folders that appear whole or not at all and replace only their own kind."""
 
 import os
 import shutil
@@ -10,17 +10,22 @@ from pathlib import Path
 from tonebench.errors import InputError
 
 
+def expand_user(path: str | os.PathLike[str]) -> Path:
+    """Expand `~` in a path that a user typed. `Path.expanduser` would raise for an unknown user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @dataclass(frozen=True)
 class FolderKind:
     """A kind of folder that tonebench writes, such as a run or a saved system."""
 
     noun: str  # what messages call it
     recognises: Callable[[Path], bool]  # whether a folder is of this kind
-    own: Collection[str]  # the names that a new one replaces; anything else there is the user's
+    replaced_names: Collection[str]  # anything else in the folder is the user's, and stays
 
     def check(self, out: str | os.PathLike[str]) -> Path:
         """Return the folder to write. Refuse it if that would fail or destroy anything else."""
-        folder = Path(os.path.realpath(os.path.expanduser(out)))  # noqa: PTH111 - never raises
+        folder = Path(os.path.realpath(expand_user(out)))
         try:
             if folder.is_dir() and any(folder.iterdir()) and not self.recognises(folder):
                 raise InputError(
@@ -51,7 +56,7 @@ class FolderKind:
             raise InputError(f"Cannot write {out}: {error.strerror}.") from error
         if old.exists():
             for path in list(old.iterdir()):
-                if path.name not in self.own:
+                if path.name not in self.replaced_names:
                     path.rename(folder / path.name)
             shutil.rmtree(old)
         return folder

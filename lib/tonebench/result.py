@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from tonebench import protocols
+from tonebench.folders import expand_user
 from tonebench.records import Record, finding_table
 from tonebench.report import folder, page, text
 from tonebench.report.panels import Report
@@ -165,7 +166,7 @@ def reopen(run: str | os.PathLike[str]) -> Result:
         tonebench.reopen("reports/mine").scores
         ```
     """
-    path = Path(os.path.expanduser(run))  # noqa: PTH111 - never raises
+    path = expand_user(run)
     if os.path.isfile(path):  # noqa: PTH113 - never raises
         path = path.parent
     result = Result(folder.read_run(path))

@@ -40,7 +40,7 @@ def audited(clips):
 
 def extract(clips, **options):
     features = Features(FirstSamples(**options), "test")
-    features.hold(audited(clips))
+    features.keep_in_memory(audited(clips))
     return features
 
 
@@ -85,7 +85,7 @@ def test_a_file_edited_after_the_audit_is_not_cached_under_its_old_hash(clips):
     table = audited(clips)
     write_audio(Path(table["path"][0]), tone(999))
     with pytest.raises(InputError, match="changed since it was audited"):
-        Features(FirstSamples(), "test").hold(table)
+        Features(FirstSamples(), "test").keep_in_memory(table)
 
 
 def test_a_cache_that_cannot_be_written_names_its_setting(clips, fresh_cache):

@@ -105,7 +105,9 @@ tonebench.train({str(table)!r}, {name!r}, {str(tmp_path / "b")!r})
 def test_early_stopping_restores_the_best_epoch(models, clips, tmp_path, monkeypatch, fresh_cache):
     name = f"finetune:{models['whisper']}{QUICK}"
     scripted = iter([0.5, 0.9, 0.9, 0.6, 0.5, 0.9])
-    monkeypatch.setattr(encoder_classifier.Examples, "validate", lambda _: (1.0, next(scripted)))
+    monkeypatch.setattr(
+        encoder_classifier.ClassificationTask, "validate", lambda _: (1.0, next(scripted))
+    )
     stopped = tonebench.train(clips, f"{name}+patience=2", tmp_path / "stopped")
     [fit] = json.loads((stopped / "system.json").read_text())["fits"]
     assert (len(fit["curve"]), fit["best_epoch"]) == (4, 2)

@@ -28,17 +28,19 @@ def tiny(tmp_path_factory):
     return cache(lambda family: save_tiny_llm(tmp_path_factory.mktemp(family), family))
 
 
-def requests(hears, **options):
+def requests(takes_audio, **options):
     sounds = [tone(150, 0.02), tone(400, 1.3), tone(900, 0.6)]
     return [
-        Request("Which?" + " Say." * n, audio=(lambda s=sound: s) if hears else None, **options)
+        Request(
+            "Which?" + " Say." * n, audio=(lambda s=sound: s) if takes_audio else None, **options
+        )
         for n, sound in enumerate(sounds)
     ]
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, "text"])
 def test_batched_and_single_requests_agree(tiny, family):
-    model = LanguageModel(tiny(family), hears=family != "text")
+    model = LanguageModel(tiny(family), takes_audio=family != "text")
     asked = requests(family != "text", max_tokens=8, choices=("a", "long one"))
     together = model.generate(asked)
     assert together == [model.generate([request])[0] for request in asked]
@@ -50,7 +52,7 @@ def test_batched_and_single_requests_agree(tiny, family):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_hears_and_takes_an_adapter_on_its_language_model_alone(tiny, family, tmp_path):
-    model = LanguageModel(tiny(family), hears=True)
+    model = LanguageModel(tiny(family), takes_audio=True)
     sounds = [
         Request("Which?", audio=lambda h=hertz: tone(h), choices=("a",)) for hertz in (150, 2000)
     ]
@@ -66,7 +68,7 @@ def test_each_family_hears_and_takes_an_adapter_on_its_language_model_alone(tiny
 
 
 def test_a_likelihood_is_the_model_s_own_loss_on_the_answer_alone(tiny):
-    model = LanguageModel(tiny("text"), hears=False)
+    model = LanguageModel(tiny("text"), takes_audio=False)
     [request] = requests(False, choices=("sad",))[:1]
     prompt = model._inputs([request])["input_ids"][0].tolist()
     answer = model._tokenizer.encode("sad<|im_end|>", add_special_tokens=False)

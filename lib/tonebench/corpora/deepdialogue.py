@@ -112,7 +112,7 @@ def _read_list(folder: Path, name: str) -> pd.DataFrame:
         raise InputError(f"{folder} lacks {name}, one of DeepDialogue's three lists.")
     table = read_table(path, {"segment_id": (), "emotion": ["label"]})
     table.require("segment_id")
-    table = table.part(~table.rows.duplicated())
+    table = table.subset(~table.rows.duplicated())
     parsed = table.rows["segment_id"].map(_parse_path)
     table.refuse(parsed.isna(), f"the segment_id is not like {_example_path()}.")
     segments = pd.DataFrame(parsed.tolist(), table.rows.index)

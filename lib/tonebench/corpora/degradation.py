@@ -19,10 +19,11 @@ from cachetools import LRUCache, cached
 
 from tonebench.cache import hash_of
 from tonebench.corpora.corpus import Clip, grouped_by, groups_of, samples_of
-from tonebench.corpora.files import audio_files, expand_user
+from tonebench.corpora.files import audio_files
 from tonebench.corpora.inspection import inspect_clips
 from tonebench.corpora.places import find_named, searched_folders
 from tonebench.errors import InputError
+from tonebench.folders import expand_user
 from tonebench.media.audio import DECODER, SAMPLE_RATE
 from tonebench.media.conditions import RULES, Condition, Step, parse_condition
 from tonebench.wording import count, listing

@@ -9,11 +9,6 @@ from tonebench.media.audio import SUFFIXES, VIDEO_SUFFIXES
 MAX_FILES = 1_000_000
 
 
-def expand_user(path: str | os.PathLike[str]) -> Path:
-    """Expand `~` in a path that a user typed. `Path.expanduser` would raise for an unknown user."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
-
-
 def is_clutter(name: str) -> bool:
     """Tell whether this is a hidden file, a `._` fork, or what archivers or Office leave behind."""
     return name.startswith((".", "~$")) or name == "__MACOSX"

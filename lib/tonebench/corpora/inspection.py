@@ -14,7 +14,7 @@ import pandas as pd
 from tonebench.cache import Cache, hash_file, hash_of
 from tonebench.corpora.corpus import Clip, span_of
 from tonebench.media import video
-from tonebench.media.audio import DECODER, SAMPLE_RATE, AudioError, read_audio, unopenable
+from tonebench.media.audio import DECODER, SAMPLE_RATE, AudioError, read_audio, why_unopenable
 from tonebench.media.fingerprint import fingerprint
 from tonebench.progress import Bar
 
@@ -64,7 +64,7 @@ def _inspect_clip(
     except AudioError as error:
         return {"problem": str(error)}
     except OSError as error:
-        return {"problem": unopenable(error)}
+        return {"problem": why_unopenable(error)}
     inspection = {
         "problem": "",
         "duration": len(audio.samples) / SAMPLE_RATE,
@@ -101,7 +101,7 @@ def _inspect_video(path: Path, cache: Cache) -> Mapping[str, object]:
     except video.VideoError as error:
         return {"problem": str(error)}
     except OSError as error:
-        return {"problem": unopenable(error)}
+        return {"problem": why_unopenable(error)}
     return {**description, "problem": "", "video_hash": key}
 
 

@@ -13,11 +13,12 @@ from tonebench.corpora import emobox, huggingface, multidialog, published
 from tonebench.corpora.catalogue import CatalogueEntry, catalogue, entry_named
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.download import download_corpus
-from tonebench.corpora.files import audio_files, expand_user, is_clutter, is_video
+from tonebench.corpora.files import audio_files, is_clutter, is_video
 from tonebench.corpora.own_table import LoadOptions, read_own_table
 from tonebench.corpora.places import find_manifests, find_named, how_to_get, searched_folders
 from tonebench.corpora.splits import ROLES, parse_split
 from tonebench.errors import InputError, NotNative
+from tonebench.folders import expand_user
 from tonebench.progress import say
 from tonebench.wording import count, listing, suggestion
 

@@ -66,7 +66,7 @@ def read_clip_table(source: Path | pd.DataFrame, options: LoadOptions) -> Table:
     }
     hints = [*columns.LABEL, *columns.TRUTH, *columns.VAGUE_ID]
     option = "" if options.audio else OPTION
-    table = read_table(source, COLUMNS, hints=hints, given=headers, option=option)
+    table = read_table(source, COLUMNS, hints=hints, user_names=headers, option=option)
     for role, header in headers.items():
         if not columns.was_used(table, role, header):
             raise InputError(f"{table.source} has no column {header!r} for {OPTION} {role}.")

@@ -14,8 +14,9 @@ from tonebench.cache import hash_of
 from tonebench.corpora import columns, huggingface, own_table
 from tonebench.corpora.catalogue import CatalogueEntry
 from tonebench.corpora.corpus import is_synthetic
-from tonebench.corpora.files import audio_files, by_stem, expand_user, is_clutter
+from tonebench.corpora.files import audio_files, by_stem, is_clutter
 from tonebench.errors import InputError
+from tonebench.folders import expand_user
 from tonebench.tables import Table, read_table
 from tonebench.tables.documents import extract_json_object
 from tonebench.tables.text import to_numbers

@@ -11,10 +11,10 @@ import pandas as pd
 
 from tonebench.corpora import emobox
 from tonebench.corpora.corpus import Corpus, grouped_by, groups_of
-from tonebench.corpora.files import expand_user
 from tonebench.corpora.folds import Fold, assign_folds, linked_groups
 from tonebench.corpora.places import find_manifests
 from tonebench.errors import InputError
+from tonebench.folders import expand_user
 from tonebench.records import Finding
 from tonebench.wording import count, listing, suggestion
 

@@ -18,6 +18,7 @@ from tonebench.corpora.legend import Legend
 from tonebench.errors import InputError
 from tonebench.evaluation.prediction_columns import ColumnReader, Vocabulary
 from tonebench.evaluation.sources import named_sources, on_disk
+from tonebench.folders import expand_user
 from tonebench.records import (
     PREDICTIONS,
     Finding,
@@ -166,7 +167,7 @@ class _PredictionFile:
             return
         for name in names:
             system = ": ".join(part for part in (self._name, without_paths(name)) if part)
-            yield system, table.part(table.rows["system"] == name)
+            yield system, table.subset(table.rows["system"] == name)
 
     def read_system(
         self,
@@ -180,7 +181,7 @@ class _PredictionFile:
         findings = list(_check_join(system, table, corpus, joins))
         join = joins[corpus]
         if not join.matched.all():
-            table = table.part(join.matched)
+            table = table.subset(join.matched)
         clips = corpus.clips[["id", "label"]].take(join.clips[join.matched])
         clips = clips.set_axis(table.rows.index)
 
@@ -227,7 +228,7 @@ class _PredictionFile:
 
 def _table_path(source: str | os.PathLike[str]) -> Path:
     """Return the path of a file, or of the predictions in a run's folder."""
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 - never raises
+    path = expand_user(source)
     if not os.path.isdir(path):  # noqa: PTH112 - never raises
         return path
     if (path / PREDICTIONS).is_file():
@@ -250,7 +251,12 @@ def _read_table(source: Path | pd.DataFrame, headers: Mapping[str, str], name: s
     """Read a table, and give its columns their roles. `headers` has the user's choice of them."""
     hints = [*columns.LABEL, *columns.TRUTH, *columns.VAGUE_ID, *_VAGUE_PREDICTION]
     table = read_table(
-        source, _COLUMNS, hints=hints, given=headers, option=_OPTION, name=f"The DataFrame {name}"
+        source,
+        _COLUMNS,
+        hints=hints,
+        user_names=headers,
+        option=_OPTION,
+        name=f"The DataFrame {name}",
     )
     if "id" in headers and columns.was_used(table, "id", headers["id"]):
         table = replace(table, rows=table.rows.drop(columns="path", errors="ignore"))

@@ -7,7 +7,6 @@ from typing import TypeAlias
 import pandas as pd
 
 from tonebench.corpora.columns import without_repeats
-from tonebench.corpora.files import expand_user
 from tonebench.corpora.own_table import resolve_path
 from tonebench.corpora.references import (
     EMOVA_FIELDS,
@@ -20,6 +19,7 @@ from tonebench.corpora.references import (
 from tonebench.errors import InputError
 from tonebench.evaluation.prediction_files import MAX_SYSTEMS
 from tonebench.evaluation.sources import named_sources, on_disk
+from tonebench.folders import expand_user
 from tonebench.records import without_paths
 from tonebench.tables import Table, map_distinct, read_table
 from tonebench.wording import listing

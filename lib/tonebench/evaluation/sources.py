@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 from tonebench.corpora.catalogue import corpus_key, entry_named
@@ -11,6 +10,7 @@ from tonebench.corpora.locate import PERCEIVED, CorpusSource, load_corpus
 from tonebench.corpora.own_table import LoadOptions
 from tonebench.corpora.places import find_named
 from tonebench.errors import InputError
+from tonebench.folders import expand_user
 from tonebench.tables import split_sheet
 
 Corpora: TypeAlias = CorpusSource | Sequence[CorpusSource] | Mapping[str, CorpusSource]
@@ -45,7 +45,7 @@ def _split_name(text: str, exists: Callable[[str], bool]) -> tuple[str, str]:
 
 def on_disk(path: str) -> bool:
     """Whether a file or folder exists. The path may name a workbook's sheet."""
-    file, _ = split_sheet(Path(os.path.expanduser(path)))  # noqa: PTH111 - never raises
+    file, _ = split_sheet(expand_user(path))
     return bool(path) and os.path.exists(file)  # noqa: PTH110 - never raises
 
 

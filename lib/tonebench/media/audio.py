@@ -81,7 +81,7 @@ def read_audio(path: Path, span: Span | None = None) -> Audio:
             with sound:
                 return _read_with_libsndfile(sound, span)
     except OSError as error:
-        raise AudioError(unopenable(error)) from error
+        raise AudioError(why_unopenable(error)) from error
 
 
 def to_mp3(samples: np.ndarray) -> bytes:
@@ -91,7 +91,7 @@ def to_mp3(samples: np.ndarray) -> bytes:
     return encoded.getvalue()
 
 
-def unopenable(error: OSError) -> str:
+def why_unopenable(error: OSError) -> str:
     """Say why a file could not be opened, without its name."""
     return "no such file" if isinstance(error, FileNotFoundError) else str(error.strerror).lower()
 

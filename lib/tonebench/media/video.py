@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 import numpy as np
 
-from tonebench.media.audio import CONTAINERS, MAX_SECONDS, unopenable, why_not_media
+from tonebench.media.audio import CONTAINERS, MAX_SECONDS, why_not_media, why_unopenable
 from tonebench.wording import first_line
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def _open_video(path: Path) -> Iterator["InputContainer"]:
         detail = getattr(error, "strerror", None) or first_line(error)
         raise VideoError(f"not video in a known format, or damaged ({detail.lower()})") from error
     except OSError as error:
-        raise VideoError(unopenable(error)) from error
+        raise VideoError(why_unopenable(error)) from error
 
 
 def _picture_stream(container: "InputContainer") -> "VideoStream":

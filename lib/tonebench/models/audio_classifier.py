@@ -12,7 +12,7 @@ from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.batching import split_into_windows
 from tonebench.models.checkpoint import Config, open_checkpoint
-from tonebench.models.hardware import workers_hardware
+from tonebench.models.hardware import choose_worker_hardware
 from tonebench.wording import count, listing
 
 _RULES = 1  # raise this with any change that alters the outputs
@@ -50,7 +50,7 @@ class AudioClassifier:
             )
         self.labels = _read_labels(config, model)
         self._is_multi_label = config.get("problem_type") == "multi_label_classification"
-        self._hardware = workers_hardware()
+        self._hardware = choose_worker_hardware()
         self._is_loaded = False
         self.recipe = {
             "family": "classifier",
@@ -94,7 +94,7 @@ class AudioClassifier:
         """Load the weights, and return the threads to call this from."""
         if not self._is_loaded:
             self._load()
-        return self._hardware.workers()
+        return self._hardware.thread_pool()
 
     def _load(self) -> None:
         import transformers

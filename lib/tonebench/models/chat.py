@@ -57,7 +57,7 @@ StoreReply = Callable[[Request, Reply], None]
 class Chat:
     """A language model behind the cache of replies. A subclass implements `answer`."""
 
-    longest_seconds = math.inf  # of a clip; the model ignores the rest
+    max_seconds = math.inf  # of a clip; the model ignores the rest
 
     def __init__(self, recipe: Mapping[str, object]) -> None:
         """`recipe` holds everything but the request that can change a reply."""

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from tonebench.cache import hash_file, hash_of
 from tonebench.corpora.files import is_clutter
 from tonebench.errors import InputError
+from tonebench.folders import expand_user
 from tonebench.progress import Bar
 from tonebench.wording import first_line
 
@@ -194,7 +195,7 @@ class Checkpoint:
 
 def open_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     """Find a model by its folder or hub id. From the hub this fetches only its configuration."""
-    folder = Path(os.path.expanduser(name))  # noqa: PTH111 - never raises
+    folder = expand_user(name)
     if folder.is_dir():
         if not (folder / "config.json").is_file():
             raise InputError(f"The model folder {name} has no config.json.")
@@ -266,7 +267,7 @@ def _explain_download_error(error: Exception) -> str:
 
 def find_weights_file(name: str | os.PathLike[str]) -> Path:
     """Return the path of a bare file of weights, which must exist and not be too large."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 - never raises
+    path = expand_user(name)
     if not os.path.isfile(path):  # noqa: PTH113 - never raises
         raise InputError(f"There is no weights file {path.name}.")
     if path.stat().st_size > MAX_WEIGHTS_FILE_BYTES:

@@ -35,7 +35,7 @@ class Encoder:
         padded: Run Whisper on its usual 30 s of padding.
         revision: The hub's commit, if not the newest.
         hardware: Where to run. Only an encoder that is given this may go to Dask's workers.
-        trims: Cut the silence from each clip's edges first.
+        trim: Cut the silence from each clip's edges first.
         first_layer: The lowest layer in the vector. None leaves out Whisper's lowest third.
         depth: Layers above this one never run.
     """
@@ -47,7 +47,7 @@ class Encoder:
         revision: str | None = None,
         *,
         hardware: Hardware | None = None,
-        trims: bool = False,
+        trim: bool = False,
         first_layer: int | None = 0,
         depth: int | None = None,
     ) -> None:
@@ -65,11 +65,11 @@ class Encoder:
             first_layer = config.get("encoder_layers", 0) // 3
 
         self._padded = padded
-        self._trims = trims
+        self._trim = trim
         self._first_layer = first_layer
         self._depth = depth
         self._normalise = self._family != "whisper" and self._expects_normalised_audio()
-        self.stays_here = hardware is None
+        self.local_only = hardware is None
         self.hardware = hardware or replace(choose_hardware(), int8=False)
         self.batch_seconds = self.hardware.batch_seconds
         self._is_int8 = self.hardware.int8 and not padded and supports_int8(config)
@@ -101,7 +101,7 @@ class Encoder:
             "transformers": version("transformers"),
             "rules": _RULES,
         }
-        if self._trims:
+        if self._trim:
             recipe["trimmed"] = True
         if self._first_layer:
             recipe["first_layer"] = self._first_layer
@@ -114,7 +114,7 @@ class Encoder:
     def start(self) -> AbstractContextManager[Executor]:
         """Load the weights, and return the threads to call this from."""
         self._load()
-        return self.hardware.workers(one_a_core=self._is_int8)
+        return self.hardware.thread_pool(one_per_core=self._is_int8)
 
     def _load(self) -> None:
         network = self.network()
@@ -143,7 +143,7 @@ class Encoder:
     @torch.inference_mode()
     def __call__(self, clips: list[np.ndarray]) -> list[np.ndarray]:
         self._load()
-        if self._trims:
+        if self._trim:
             clips = [trim_silence(clip) for clip in clips]
         max_samples = self.network().window_samples
         windows_by_clip = [split_into_windows(clip, MIN_SAMPLES, max_samples) for clip in clips]

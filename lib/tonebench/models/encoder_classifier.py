@@ -74,7 +74,7 @@ def freeze(encoder: Encoder, layers: int) -> None:
         module.requires_grad_(requires_grad=False)
 
 
-class Examples:
+class ClassificationTask:
     """Labelled clips as a `training.Task`.
 
     Args:

@@ -23,7 +23,7 @@ class Extractor(Protocol):
     """Anything that turns a clip's samples into a vector.
 
     It is sent to Dask's workers before it has loaded anything, unless it has a true attribute
-    `stays_here`.
+    `local_only`.
     """
 
     @property
@@ -51,7 +51,7 @@ class Features:
         self._used_hashes: set[str] = set()
         self._n_computed = 0
 
-    def hold(self, clips: pd.DataFrame) -> None:
+    def keep_in_memory(self, clips: pd.DataFrame) -> None:
         """Keep these clips' vectors in memory, in place of any that were kept before."""
         self._in_memory = self._vectors_by_hash(clips)
 
@@ -103,7 +103,7 @@ class Features:
             [clips[position] for position in positions]
             for positions in batches_by_length(seconds, self._extractor.batch_seconds)
         ]
-        use_cluster = not getattr(self._extractor, "stays_here", False)
+        use_cluster = not getattr(self._extractor, "local_only", False)
         vectors = {}
         with (
             Bar(total=len(clips), desc=self._title, delay=1) as bar,

@@ -48,13 +48,13 @@ class Hardware:
         return getattr(torch, self.precision)
 
     @contextmanager
-    def workers(self, one_a_core: bool = False) -> Iterator[Executor]:
+    def thread_pool(self, one_per_core: bool = False) -> Iterator[Executor]:
         """Open a pool of threads that share PyTorch's cores.
 
         It runs two batches at a time, or one on each core, so that decoding leaves nothing idle.
         """
         n_threads = torch.get_num_threads()
-        if one_a_core:
+        if one_per_core:
             n_workers = n_threads
         elif n_threads % 2 == 0 or self.kind == "cuda":
             n_workers = 2
@@ -104,7 +104,7 @@ def run_with_oom_retry(
     return run_with_oom_retry(run, batch[:middle]) + run_with_oom_retry(run, batch[middle:])
 
 
-def workers_hardware() -> Hardware:
+def choose_worker_hardware() -> Hardware:
     """Choose for Dask's workers, which must all be alike, or for this machine if none are in use.
 
     It waits for a worker, as when a batch system has yet to start the first.

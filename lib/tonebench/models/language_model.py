@@ -24,7 +24,7 @@ from tonebench.models.batching import batched
 from tonebench.models.chat import Chat, Reply, Request, StoreReply
 from tonebench.models.checkpoint import open_checkpoint
 from tonebench.models.cluster import map_batches
-from tonebench.models.hardware import choose_hardware, run_with_oom_retry, workers_hardware
+from tonebench.models.hardware import choose_hardware, choose_worker_hardware, run_with_oom_retry
 from tonebench.wording import count, listing
 
 if TYPE_CHECKING:
@@ -62,19 +62,19 @@ class LanguageModel:
 
     Args:
         model: A hub id or a folder.
-        hears: Whether it must be a speech model, which takes audio, or a text model.
+        takes_audio: Whether it must be a speech model, and not a text model.
         revision: The hub's commit, if not the newest.
-        spreads: Whether it may run on Dask's workers. They load a copy, so such a model must
+        use_cluster: Whether it may run on Dask's workers. They load a copy, so such a model must
             not be changed here, as an adapter would change it.
     """
 
     def __init__(
-        self, model: str, hears: bool, revision: str | None = None, spreads: bool = False
+        self, model: str, takes_audio: bool, revision: str | None = None, use_cluster: bool = False
     ) -> None:
         self.checkpoint = open_checkpoint(model, revision)
         self.family = str(self.checkpoint.config().get("model_type"))
-        if hears != (self.family in SPEECH_FAMILIES):
-            if hears:
+        if takes_audio != (self.family in SPEECH_FAMILIES):
+            if takes_audio:
                 families = listing(SPEECH_FAMILIES)
                 advice = f"llm: runs {families}. For a text model, use cascade:{model}"
             else:
@@ -82,9 +82,9 @@ class LanguageModel:
             raise InputError(f"{model} is a model of type {self.family!r}. {advice}.")
         self._model_class, packages = SPEECH_FAMILIES.get(self.family, _TEXT_FAMILY)
         require_extra("llm", *packages)
-        self._takes_audio = hears
-        self.use_cluster = spreads
-        self.hardware = workers_hardware() if self.use_cluster else choose_hardware()
+        self._takes_audio = takes_audio
+        self.use_cluster = use_cluster
+        self.hardware = choose_worker_hardware() if self.use_cluster else choose_hardware()
         self._dtype = self.hardware.language_model_dtype
         self.recipe = {
             "family": self.family,
@@ -288,7 +288,7 @@ class LocalChat(Chat):
             recipe["adapter"], self._load_adapter = adapter
         super().__init__(recipe)
         self.model = model
-        self.longest_seconds = model.max_seconds
+        self.max_seconds = model.max_seconds
         self._batch_size = at_once
 
     def answer(self, requests: list[Request], store: StoreReply) -> Iterator[int]:

@@ -90,7 +90,7 @@ def _serialise(peft_model: PeftModel) -> bytes:
     return safetensors.torch.save(tensors)
 
 
-class AnswerExamples:
+class AnswerTask:
     """Requests and their answers as a `training.Task`.
 
     Args:

@@ -15,7 +15,7 @@ from tonebench.models.batching import split_into_windows
 from tonebench.models.checkpoint import Checkpoint, count_layers, open_checkpoint
 from tonebench.models.encoder import Encoder
 from tonebench.models.features import Features
-from tonebench.models.hardware import workers_hardware
+from tonebench.models.hardware import choose_worker_hardware
 
 _RULES = 1  # raise this with any change that alters an x-vector
 _WINDOW_SAMPLES = 30 * SAMPLE_RATE
@@ -31,7 +31,7 @@ class XVectors:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
-        self._hardware = workers_hardware()
+        self._hardware = choose_worker_hardware()
         self._is_loaded = False
         self.recipe = {
             "family": "x-vector",
@@ -50,7 +50,7 @@ class XVectors:
             self._feature_extractor = self._checkpoint.load_feature_extractor()
             self._model = model.to(self._hardware.device)
             self._is_loaded = True
-        return self._hardware.workers()
+        return self._hardware.thread_pool()
 
     @torch.inference_mode()
     def __call__(self, clips: list[np.ndarray]) -> list[np.ndarray]:
@@ -90,8 +90,8 @@ class SpeakerEncoder:
         self.layer = int(layer) if has_layer else min(_DEFAULT_LAYER, n_layers)
         self.title += f"+layer={self.layer}"
         self._depth = min(self.layer + 1, n_layers)
-        hardware = replace(workers_hardware(), int8=False)
-        encoder = Encoder(model, hardware=hardware, trims=True, depth=self._depth)
+        hardware = replace(choose_worker_hardware(), int8=False)
+        encoder = Encoder(model, hardware=hardware, trim=True, depth=self._depth)
         self._features = Features(encoder, _PROGRESS_TITLE)
 
     def embed(self, clips: pd.DataFrame) -> np.ndarray:

@@ -26,7 +26,7 @@ _MFCC_COLUMNS_PER_FRAME = 4
 _SAMPLES_PER_FRAME = SAMPLE_RATE // faces.FPS
 
 
-def network() -> nn.ModuleDict:
+def build_network() -> nn.ModuleDict:
     """Build an untrained SyncNet, whose modules have the names and positions of the file's."""
     audio_tower = nn.Sequential(
         *_audio_block(1, 64),
@@ -103,7 +103,7 @@ class SyncNet:
         path = find_weights_file(weights)
         self.title = path.name
         self._device = choose_hardware().device
-        self._network = network()
+        self._network = build_network()
         _load_weights(self._network, path)
         self._network.to(self._device).eval()
         self.recipe = {

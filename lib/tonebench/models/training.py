@@ -42,7 +42,7 @@ class Schedule:
     head_rate: float | None  # for the module's `head`, which starts from random weights
 
 
-def schedule_of(settings: Mapping[str, object]) -> Schedule:
+def read_schedule(settings: Mapping[str, object]) -> Schedule:
     """Read a schedule from a system's options, such as `+epochs=3`."""
     numbers = {name: value for name, value in settings.items() if isinstance(value, int | float)}
     return Schedule(
@@ -84,7 +84,7 @@ class Progress:
     hits: int = 0  # clips that were predicted rightly
 
 
-def weights_of(module: torch.nn.Module) -> Weights:
+def copy_trainable_weights(module: torch.nn.Module) -> Weights:
     """Copy all that training changes to the CPU: the module's state without its frozen weights."""
     parameters = module.named_parameters(remove_duplicate=False)
     frozen = {name for name, parameter in parameters if not parameter.requires_grad}
@@ -198,7 +198,7 @@ class Trainer:
         if not math.isfinite(loss):
             raise self._divergence_error("on the validation clips")
         if all(accuracy > row["validation_accuracy"] for row in progress.curve):
-            self._best_weights = weights_of(task.module)
+            self._best_weights = copy_trainable_weights(task.module)
             progress.best_epoch = len(progress.curve) + 1
         progress.curve.append(
             {
@@ -230,7 +230,7 @@ class Trainer:
         """
         metadata = json.dumps([asdict(self._progress), self._scaler.state_dict()]).encode()
         sections = {
-            "now": weights_of(self._task.module),
+            "now": copy_trainable_weights(self._task.module),
             "best": self._best_weights,
             **self._optimiser.state_dict()["state"],
             "facts": {"": torch.tensor(list(metadata), dtype=torch.uint8)},

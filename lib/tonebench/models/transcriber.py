@@ -22,7 +22,7 @@ from tonebench.models.batching import batched
 from tonebench.models.checkpoint import open_checkpoint, quiet
 from tonebench.models.cluster import map_batches
 from tonebench.models.graph import INT8_RECIPE, Graph, supports_int8
-from tonebench.models.hardware import run_with_oom_retry, workers_hardware
+from tonebench.models.hardware import choose_worker_hardware, run_with_oom_retry
 from tonebench.models.networks import SAMPLES_PER_FRAME, add_whisper_encoder
 from tonebench.progress import Bar
 
@@ -45,7 +45,7 @@ class Transcriber:
 
     def __init__(self, model: str) -> None:
         self._checkpoint = open_checkpoint(model)
-        self._hardware = workers_hardware()
+        self._hardware = choose_worker_hardware()
         config = self._checkpoint.config()
         family = config.get("model_type")
         if family != "whisper":
@@ -155,7 +155,7 @@ class Transcriber:
         from transformers.modeling_outputs import BaseModelOutput
 
         lengths = [len(samples) for samples in audio]
-        with self._hardware.workers(one_a_core=True) as threads:
+        with self._hardware.thread_pool(one_per_core=True) as threads:
             hidden = np.stack(list(threads.map(self._int8_encoder, mels.numpy(), lengths)))
         return BaseModelOutput(torch.from_numpy(hidden))
 

@@ -17,7 +17,7 @@ from tonebench.records import (
     reading_run,
     stored_run,
 )
-from tonebench.tables import read_own_csv, to_csv
+from tonebench.tables import from_csv, to_csv
 
 REPORT = "report.html"
 NOTEBOOK = "executed.ipynb"
@@ -50,10 +50,10 @@ def read_run(folder: Path) -> Record:
     record = read_record(folder)
     with reading_run(folder):
         if (folder / MEASURES).is_file():
-            measures = read_own_csv(folder / MEASURES, lambda name: name in ("value", "weight"))
+            measures = from_csv(folder / MEASURES, lambda name: name in ("value", "weight"))
             record = replace(record, measures=measures)
         if (folder / PREDICTIONS).is_file():
-            predictions = read_own_csv(folder / PREDICTIONS, _is_probability)
+            predictions = from_csv(folder / PREDICTIONS, _is_probability)
             record = replace(record, predictions=_with_empty_sets(predictions, record))
     return record
 

@@ -28,7 +28,7 @@ class Cascade(Prompted):
             options = [*ENDPOINT_OPTIONS, _WORDS_ONLY]
         else:
             refuse_options(spec, [TIMEOUT, RETRIES, KEY_ENV], needs="an endpoint")
-            chat = open_local_chat(spec, hears=False)
+            chat = open_local_chat(spec, takes_audio=False)
             options = [*LOCAL_OPTIONS, _WORDS_ONLY, LIKELIHOOD]
 
         from tonebench.models.transcriber import Transcriber

@@ -62,12 +62,12 @@ class FineTune(System):
 
     def __init__(self, spec: Specification) -> None:
         from tonebench.models.encoder import Encoder
-        from tonebench.models.training import schedule_of
+        from tonebench.models.training import read_schedule
 
         self.name = spec.name
         self.settings = spec.settings(_OPTIONS)
         self._title = spec.title
-        self._schedule = schedule_of(self.settings)
+        self._schedule = read_schedule(self.settings)
         self._frozen_layers = spec.value(_FREEZE)
         self._max_seconds = spec.value(_SECONDS)
         self._encoder = Encoder(spec.model)
@@ -98,13 +98,13 @@ class FineTune(System):
     def _reset_network(self, fit: Fit) -> "EncoderClassifier":
         """Return the encoder at its pretrained weights, under a new head."""
         from tonebench.models.encoder_classifier import EncoderClassifier, freeze
-        from tonebench.models.training import weights_of
+        from tonebench.models.training import copy_trainable_weights
 
         body = self._encoder.network().body
         if not self._pretrained_weights:
             if self._frozen_layers is not None:
                 freeze(self._encoder, self._frozen_layers)
-            self._pretrained_weights = weights_of(body)
+            self._pretrained_weights = copy_trainable_weights(body)
         body.load_state_dict(self._pretrained_weights, strict=False)
         return EncoderClassifier(self._encoder, len(fit.classes), self._max_seconds, fit.seed)
 
@@ -120,7 +120,7 @@ class FineTune(System):
     def _start_training(self, fit: Fit) -> TrainingRun:
         import safetensors.torch
 
-        from tonebench.models.encoder_classifier import Examples
+        from tonebench.models.encoder_classifier import ClassificationTask
         from tonebench.models.training import Trainer
 
         network = self._reset_network(fit)
@@ -128,7 +128,9 @@ class FineTune(System):
         rows = list(clips.itertuples())
         y_true = positions(clips["label"], fit.classes).tolist()
         examples = list(zip(clips["id"], clips["duration"], y_true, strict=True))
-        task = Examples(network, examples, lambda row: samples_of(rows[row]), len(fit.train))
+        task = ClassificationTask(
+            network, examples, lambda row: samples_of(rows[row]), len(fit.train)
+        )
         trainer = Trainer(task, self._schedule, self._encoder.hardware, fit.seed, self.name)
         return TrainingRun(trainer, safetensors.torch.save)
 
@@ -201,7 +203,7 @@ class _ProbabilityExtractor:
     `fit_id` identifies the weights in the cache, and `load` gives the network with those weights.
     """
 
-    stays_here = True  # with the weights that were trained, and not on Dask's workers
+    local_only = True  # with the weights that were trained, and not on Dask's workers
 
     def __init__(
         self, encoder: "Encoder", fit_id: object, load: Callable[[], "EncoderClassifier"]
@@ -213,7 +215,7 @@ class _ProbabilityExtractor:
 
     def start(self) -> AbstractContextManager[Executor]:
         self._network = self._load()
-        return self._hardware.workers()
+        return self._hardware.thread_pool()
 
     def __call__(self, clips: list[np.ndarray]) -> list[np.ndarray]:
         import torch

@@ -42,11 +42,11 @@ _SCHEDULE = schedule_options(epochs=3, patience=2, rate=2e-4, decay=0.0, batch=8
 _BASE = Option("base", str, "", in_name=False)  # where the model under a saved adapter is
 
 
-def open_local_chat(spec: Specification, hears: bool) -> Chat:
-    """Return a chat with a specification's model: a speech LLM if it `hears`, else a text one."""
+def open_local_chat(spec: Specification, takes_audio: bool) -> Chat:
+    """Return a chat with a specification's model, which is a speech LLM or a text model."""
     from tonebench.models.language_model import LanguageModel, LocalChat
 
-    return LocalChat(LanguageModel(spec.model, hears, spreads=True), spec.value(AT_ONCE))
+    return LocalChat(LanguageModel(spec.model, takes_audio, use_cluster=True), spec.value(AT_ONCE))
 
 
 def _build(spec: Specification) -> Prompted:
@@ -55,7 +55,7 @@ def _build(spec: Specification) -> Prompted:
     if spec.value(_LORA):
         return LoraFineTune(spec)
     refuse_options(spec, [_PROJECTOR, *_SCHEDULE], needs="+lora")
-    chat = open_local_chat(spec, hears=True)
+    chat = open_local_chat(spec, takes_audio=True)
     method = f"the speech LLM {spec.title}"
     return Prompted(spec, chat, method, [*LOCAL_OPTIONS, LIKELIHOOD], spec.exposure)
 
@@ -70,13 +70,13 @@ class LoraFineTune(Prompted):
 
         from tonebench.models import lora
         from tonebench.models.language_model import LanguageModel, LocalChat
-        from tonebench.models.training import schedule_of
+        from tonebench.models.training import read_schedule
 
-        self._model = LanguageModel(spec.model, hears=True)
+        self._model = LanguageModel(spec.model, takes_audio=True)
         self._at_once = spec.value(AT_ONCE)
         self._trains_projector = spec.value(_PROJECTOR)
         self._adapter = lora.LoraAdapter(self._model, self._trains_projector)
-        self._schedule = schedule_of(spec.settings(_SCHEDULE))
+        self._schedule = read_schedule(spec.settings(_SCHEDULE))
         recipe = {
             "model": self._model.recipe,
             "prompt": BUILT_IN[DIRECT].hash,
@@ -119,11 +119,11 @@ class LoraFineTune(Prompted):
 
         self._adapter.load(None)
         clips = pd.concat([fit.train, fit.validation])
-        seconds = clips["duration"].clip(upper=self.chat.longest_seconds)
+        seconds = clips["duration"].clip(upper=self.chat.max_seconds)
         requests = self.requests(clips, BUILT_IN[DIRECT].text(fit.classes))
         answers = map(label_line, clips["label"])
         examples = list(zip(clips["id"], seconds, requests, answers, strict=True))
-        task = lora.AnswerExamples(self._model, examples, len(fit.train))
+        task = lora.AnswerTask(self._model, examples, len(fit.train))
         trainer = Trainer(task, self._schedule, self._model.hardware, fit.seed, self.name)
         return TrainingRun(trainer, self._adapter.export)
 
@@ -198,7 +198,7 @@ def _open_base_model(location: str, revision: str, system: str) -> "LanguageMode
 
     hub_revision = None if ":" in revision else revision  # a folder's is sha256:HASH
     try:
-        model = LanguageModel(location, hears=True, revision=hub_revision)
+        model = LanguageModel(location, takes_audio=True, revision=hub_revision)
     except InputError as error:
         raise InputError(
             f"{error} If the model under {system} has moved, add +base=FOLDER."

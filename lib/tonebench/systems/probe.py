@@ -81,7 +81,7 @@ class Probe(System):
         self._fitted = 0  # in this run
 
     def prepare(self, clips: pd.DataFrame) -> None:
-        self.features.hold(clips)
+        self.features.keep_in_memory(clips)
 
     def fit(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
@@ -174,14 +174,14 @@ def restore_probe(spec: Specification, saved: SavedFolder, extractor: Extractor)
 
 def _build(spec: Specification) -> Probe:
     from tonebench.models.encoder import Encoder
-    from tonebench.models.hardware import workers_hardware
+    from tonebench.models.hardware import choose_worker_hardware
 
     padded = "padded" in spec.options
-    trims = not padded and "whole" not in spec.options
+    trim = not padded and "whole" not in spec.options
     speeds = AUGMENT_SPEEDS if "augment" in spec.options else ()
     first_layer = 0 if padded else None
     encoder = Encoder(
-        spec.model, padded, hardware=workers_hardware(), trims=trims, first_layer=first_layer
+        spec.model, padded, hardware=choose_worker_hardware(), trim=trim, first_layer=first_layer
     )
 
     recipe = encoder.recipe
@@ -192,7 +192,7 @@ def _build(spec: Specification) -> Probe:
         method += f" and run {'with' if padded else 'without'} its 30 s padding"
     if recipe["precision"] == "int8":
         method += " in 8-bit integers"
-    if trims:
+    if trim:
         method += ", on clips trimmed of edge silence"
     if speeds:
         method += ", with training clips also played 10% slower and faster"
@@ -205,7 +205,7 @@ def _is_probe_on_encoder(description: Description) -> bool:
 
 def _restore(spec: Specification, saved: SavedFolder) -> System:
     from tonebench.models.encoder import Encoder
-    from tonebench.models.hardware import Hardware, workers_hardware
+    from tonebench.models.hardware import Hardware, choose_worker_hardware
 
     with reporting_damage(saved.folder):
         features = saved.description["features"]
@@ -213,13 +213,13 @@ def _restore(spec: Specification, saved: SavedFolder) -> System:
         if "int8_rules" in features:
             hardware = Hardware("cpu", "float32", int8=True)
         else:
-            hardware = replace(workers_hardware(), int8=False)
+            hardware = replace(choose_worker_hardware(), int8=False)
         encoder = Encoder(
             features["model"] or str((saved.folder / ENCODER).absolute()),
             features["padded"],
             features["revision"],
             hardware=hardware,
-            trims=features.get("trimmed", False),
+            trim=features.get("trimmed", False),
             first_layer=features.get("first_layer", 0),
         )
     return restore_probe(spec, saved, encoder)

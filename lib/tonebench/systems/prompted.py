@@ -210,7 +210,7 @@ class Prompted(System):
                 f"reached its limit on tokens in {count(cut_off, 'reply', 'replies')}. +tokens "
                 "raises it.",
             )
-        max_seconds = self.chat.longest_seconds
+        max_seconds = self.chat.max_seconds
         if too_long := int((tested["duration"] > max_seconds).sum()):
             yield warning(
                 "clips_cut", f"hears only the first {max_seconds:g} s of {count(too_long, 'clip')}."

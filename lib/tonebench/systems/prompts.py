@@ -9,11 +9,11 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeAlias
 
 from tonebench.cache import hash_of
 from tonebench.errors import InputError
+from tonebench.folders import expand_user
 from tonebench.labels import fold_text, label_key
 from tonebench.tables.documents import read_document
 from tonebench.wording import listing, suggestion
@@ -134,7 +134,7 @@ def read_templates(templates: Templates, placeholder: str, where: str) -> dict[s
     texts: object = templates
     source = "The templates"
     if isinstance(templates, str | os.PathLike):
-        texts = read_document(Path(os.path.expanduser(templates)))  # noqa: PTH111 - never raises
+        texts = read_document(expand_user(templates))
         source = str(templates)
     if texts is None:
         return {}

@@ -47,7 +47,13 @@ def read_description(folder: Path) -> Description | None:
 SYSTEM_FOLDER = FolderKind(
     "saved system",
     lambda folder: read_description(folder) is not None,
-    own=(SYSTEM_JSON, WEIGHTS, ENCODER, "adapter_model.safetensors", "adapter_config.json"),
+    replaced_names=(
+        SYSTEM_JSON,
+        WEIGHTS,
+        ENCODER,
+        "adapter_model.safetensors",
+        "adapter_config.json",
+    ),
 )
 
 
@@ -67,7 +73,7 @@ def save(
     text = json.dumps(description, indent=1, allow_nan=False) + "\n"
     # Whatever a kind calls its files, the earlier ones must not be kept as if they were the user's.
     written = {Path(name).parts[0] for name in stored.files}
-    folder = replace(SYSTEM_FOLDER, own={*SYSTEM_FOLDER.own, *written})
+    folder = replace(SYSTEM_FOLDER, replaced_names={*SYSTEM_FOLDER.replaced_names, *written})
     return folder.write(out, {**stored.files, SYSTEM_JSON: text.encode()})
 
 

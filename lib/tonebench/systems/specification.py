@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 from tonebench.errors import InputError
+from tonebench.folders import expand_user
 from tonebench.records import read_exposure, without_paths
 
 if TYPE_CHECKING:
@@ -203,8 +204,8 @@ def _ends_in_folder(text: str) -> bool:
 
 
 def _is_folder(path: str) -> bool:
-    return os.path.isdir(os.path.expanduser(path))  # noqa: PTH111, PTH112 - never raise
+    return os.path.isdir(expand_user(path))  # noqa: PTH112 - never raises
 
 
 def _is_saved_system(folder: str) -> bool:
-    return os.path.isfile(Path(os.path.expanduser(folder), SYSTEM_JSON))  # noqa: PTH111, PTH113 - never raise
+    return os.path.isfile(expand_user(folder) / SYSTEM_JSON)  # noqa: PTH113 - never raises

@@ -125,7 +125,7 @@ def to_csv(frame: pd.DataFrame) -> bytes:
     return content.getvalue()
 
 
-def read_own_csv(path: Path, is_numeric: Callable[[str], bool]) -> pd.DataFrame:
+def from_csv(path: Path, is_numeric: Callable[[str], bool]) -> pd.DataFrame:
     """Read back what `to_csv` wrote. `is_numeric` says by its name if a column holds numbers."""
     frame = pd.read_csv(path, dtype="str", keep_default_na=False, na_values=[""])
     frame = frame.astype({name: float for name in frame.columns if is_numeric(name)})

@@ -95,7 +95,7 @@ class Table:
         rows = self.rows.assign(id=np.arange(len(self.rows))).astype({"id": "str"})
         return replace(self, rows=rows, kind="list", headers=self.headers | {"id": "id"})
 
-    def part(self, rows: pd.Series | np.ndarray) -> "Table":
+    def subset(self, rows: pd.Series | np.ndarray) -> "Table":
         """Return the table with only the rows that a mask marks."""
         return replace(self, rows=self.rows[rows])
 
@@ -105,7 +105,7 @@ def read_table(
     columns: Mapping[str, Sequence[str]],
     *,
     hints: Iterable[str] = (),
-    given: Mapping[str, str] | None = None,
+    user_names: Mapping[str, str] | None = None,
     option: str = "",
     name: str = "The DataFrame",
 ) -> Table:
@@ -115,12 +115,12 @@ def read_table(
         source: A file in any supported format, or a DataFrame.
         columns: Each role, and the other names that its column goes by.
         hints: Further names by which to recognise the header.
-        given: The user's name for a role's column, which comes first if the table has it.
+        user_names: The user's name for a role's column, which comes first if the table has it.
         option: The option with which a user gives such names, for messages.
         name: What messages call a DataFrame.
     """
-    given = given or {}
-    header_score = _header_scorer(columns, [*hints, *given.values()])
+    user_names = user_names or {}
+    header_score = _header_scorer(columns, [*hints, *user_names.values()])
     if isinstance(source, pd.DataFrame):
         folder = Path.cwd()
         raw = table_from_frame(source, name)
@@ -130,7 +130,7 @@ def read_table(
         raw = read_file(source, header_score)
 
     table = Table(_rows_below_header(raw, name, header_score), name, folder, raw.kind, option)
-    for role, header in given.items():
+    for role, header in user_names.items():
         table = table.find(role, [header])
     for role, aliases in columns.items():
         table = table.find(role, [role]).find(role, aliases)

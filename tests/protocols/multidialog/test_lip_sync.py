@@ -141,7 +141,7 @@ def test_syncnet_s_framing_is_low_on_the_face_and_grey_beyond_the_frame(tmp_path
 @pytest.fixture(scope="module")
 def random_syncnet():
     torch.manual_seed(0)
-    return {k: v for k, v in syncnet.network().state_dict().items() if "num_batches" not in k}
+    return {k: v for k, v in syncnet.build_network().state_dict().items() if "num_batches" not in k}
 
 
 def test_syncnet_runs_from_a_file_in_its_authors_format(random_syncnet, tmp_path):

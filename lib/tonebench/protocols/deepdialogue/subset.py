@@ -14,7 +14,7 @@ from tonebench.corpora import published
 from tonebench.corpora.catalogue import catalogue, entry_named
 from tonebench.corpora.corpus import Corpus, grouped_by, make_corpus
 from tonebench.corpora.download import RAW, download_lists, fetch_files
-from tonebench.corpora.files import audio_files, expand_user, find_table
+from tonebench.corpora.files import audio_files, find_table
 from tonebench.corpora.folds import assign_folds
 from tonebench.corpora.locate import CorpusSource, load_corpus, own_table_in
 from tonebench.corpora.own_table import LoadOptions
@@ -22,6 +22,7 @@ from tonebench.corpora.places import find_named, searched_folders
 from tonebench.corpora.sampling import balanced_sample
 from tonebench.corpora.splits import ROLES, check_seed
 from tonebench.errors import InputError
+from tonebench.folders import expand_user
 from tonebench.labels import class_names
 from tonebench.progress import say
 from tonebench.records import Finding

@@ -85,7 +85,9 @@ class Judge:
             raise InputError("A judge is api:MODEL@URL, or a local text model's hub id or folder.")
         self.name = spec.given_name or spec.title
         self.model = spec.title
-        self._chat = open_endpoint(spec) if spec.endpoint else open_local_chat(spec, hears=False)
+        self._chat = (
+            open_endpoint(spec) if spec.endpoint else open_local_chat(spec, takes_audio=False)
+        )
         self._rubrics = rubrics
         self._max_tokens = spec.value(TOKENS) or _DEFAULT_TOKENS
 

@@ -109,7 +109,7 @@ def _read_rows(table: Table, name: str) -> tuple[pd.DataFrame, str, list[str]]:
         repeated = table.rows.duplicated() & table.rows["id"].ne("")
         if repeated.any():
             notes.append(f"The log repeats {count(int(repeated.sum()), 'row')}. Each counts once.")
-            table = table.part(~repeated)
+            table = table.subset(~repeated)
     rows = _read_predictions(table).assign(day=read_days(table, "date"))
     if rows["label"].notna().all() and rows["label"].eq(rows["prediction"]).all():
         notes.append("The log's labels all equal its predictions, so they are not taken as true.")

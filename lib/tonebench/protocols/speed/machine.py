@@ -75,7 +75,7 @@ def _best_rate(hardware: Hardware, multiply: Callable[[], object]) -> float:
 
     tasks = range(torch.get_num_threads())
     seconds: list[float] = []
-    with hardware.workers(one_a_core=True) as threads:
+    with hardware.thread_pool(one_per_core=True) as threads:
         while len(seconds) < _MIN_TRIALS or sum(seconds) < _MIN_SECONDS:
             start = time.perf_counter()
             list(threads.map(repeat, tasks))

@@ -127,11 +127,11 @@ def _match_clips(table: Table, corpora: Sequence[Corpus]) -> pd.DataFrame:
     clips = pd.DataFrame(index=table.rows.index, columns=["corpus", "id"], dtype="str")
     for corpus in corpora:
         names = [corpus_key(corpus.name), corpus_key(corpus.title)]
-        part = table if stated is None else table.part(stated.isin(names))
+        part = table if stated is None else table.subset(stated.isin(names))
         if part.rows.empty:
             continue
         joined = join(part, corpus)
-        part = part.part(joined.matched)
+        part = part.subset(joined.matched)
         rows = part.rows.index
         cause = "this id is in several corpora. Add a corpus column."
         part.refuse(clips["id"][rows].notna(), cause)
