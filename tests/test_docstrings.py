@@ -43,7 +43,7 @@ def test_a_public_function_is_documented(name):
     signature = inspect.signature(PUBLIC[name])
     parameters = [parameter for parameter in signature.parameters if parameter != "self"]
     assert re.findall(r"^(\w+): ", section(docstring, "Args"), re.MULTILINE) == parameters
-    assert section(docstring, "Returns") or signature.return_annotation is None
+    assert section(docstring, "Returns") or signature.return_annotation in (None, "None")
 
     calls = [
         node

@@ -164,7 +164,18 @@ def _read_sounds(folder: str) -> list[Clip]:
 
 
 def open_conditions(texts: str | Iterable[str]) -> list[Degradation]:
-    """Parse one or more conditions, and read the folders of recordings that they name."""
+    """Parse one or more conditions, and read the folders of recordings that they name.
+
+    Args:
+        texts: Such as `noise:10` or `reverb+codec:gsm`, as docs/conditions.md describes them.
+
+    Returns:
+        The degradations, in the order given.
+
+    Example:
+        >>> len(open_conditions(["noise:10", "reverb+codec:gsm"]))
+        2
+    """
     if isinstance(texts, str):
         texts = [texts]
     conditions = [parse_condition(text) for text in texts]

@@ -204,7 +204,7 @@ def _ends_in_folder(text: str) -> bool:
 
 
 def _is_folder(path: str) -> bool:
-    return os.path.isdir(expand_user(path))  # noqa: PTH112 - never raises
+    return bool(path) and os.path.isdir(expand_user(path))  # noqa: PTH112 - never raises
 
 
 def _is_saved_system(folder: str) -> bool:
