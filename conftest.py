@@ -3,8 +3,13 @@
 import os
 import shutil
 import tempfile
+from pathlib import Path
 
 from hypothesis import settings
+
+RELEASED_CACHE = Path(__file__).parent / "tests" / "fixtures" / "released" / "cache.zip"
+# Its default models take two minutes. tests/released runs it with smaller ones.
+collect_ignore = ["tests/fixtures/released/notebooks/speed.ipynb"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -15,6 +20,8 @@ def pytest_configure(config):
         return
     cache = tempfile.mkdtemp(prefix="tonebench-cache-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    # The demo's replies and transcripts take minutes to make, and may vary with the processor.
+    shutil.unpack_archive(RELEASED_CACHE, cache)
     # The notebooks' checked outputs are those of float32 on a CPU.
     os.environ.update(TONEBENCH_CACHE=cache, TONEBENCH_DEVICE="cpu", TONEBENCH_PRECISION="float32")
     if workers := getattr(config.option, "numprocesses", None):

@@ -13,6 +13,9 @@ VOLATILE = {
 }
 # The fields that have been added since the release.
 ADDED = {"classifier"}
+# The speed notebook's stock logistic regression stops short of its optimum, at a point that
+# depends on the processor. Its other systems, and stock's word error rate, are compared.
+UNSTABLE_SYSTEM = "stock"
 
 
 def leaves(value, path=()):
@@ -37,7 +40,16 @@ def is_stable(path):
 
 def stable_results(folder):
     document = json.loads((folder / "results.json").read_text())
+    for row in (*document["scores"], *document["comparisons"]):
+        systems = (row["system"], row.get("versus", {}).get("system"))
+        if UNSTABLE_SYSTEM in systems and row["metric"] == "uar":
+            row |= dict.fromkeys(("value", "difference", "low", "high", "p", "significant"))
     return {path: value for path, value in leaves(document).items() if is_stable(path)}
+
+
+def stable_rows(path):
+    rows = pd.read_csv(path)
+    return rows[rows["system"] != UNSTABLE_SYSTEM]
 
 
 def assert_same_run(found, expected, tolerance):
@@ -53,8 +65,8 @@ def assert_same_run(found, expected, tolerance):
         assert (found / name).exists() == (expected / name).exists()
         if (expected / name).exists():
             pd.testing.assert_frame_equal(
-                pd.read_csv(found / name),
-                pd.read_csv(expected / name),
+                stable_rows(found / name),
+                stable_rows(expected / name),
                 check_like=True,
                 rtol=tolerance,
                 atol=tolerance,

@@ -67,6 +67,15 @@ def test_each_family_hears_and_takes_an_adapter_on_its_language_model_alone(tiny
     )
 
 
+def test_a_real_text_model_answers_and_prefers_the_right_choice():
+    model = LanguageModel("HuggingFaceTB/SmolLM2-135M-Instruct", takes_audio=False)
+    question = "What is the capital of France?"
+    [reply] = model.generate([Request(question, max_tokens=12)])
+    assert "Paris" in reply.text
+    [scored] = model.likelihoods([Request(question, choices=("Paris", "Lisbon"))])
+    assert scored.log_likelihoods[0] > scored.log_likelihoods[1]
+
+
 def test_a_likelihood_is_the_model_s_own_loss_on_the_answer_alone(tiny):
     model = LanguageModel(tiny("text"), takes_audio=False)
     [request] = requests(False, choices=("sad",))[:1]
