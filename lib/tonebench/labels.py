@@ -29,6 +29,11 @@ _SPELLINGS = {
 _STANDARD_NAMES = {
     spelling: name for name, spellings in _SPELLINGS.items() for spelling in (name, *spellings)
 }
+_PLACEHOLDERS = {
+    *("na", "nan", "nil", "none", "null", "missing", "notavailable", "undefined", "tbd"),
+    *("unk", "unknown", "unlabeled", "unlabelled", "unrated", "skip", "skipped", "xxx"),
+    *("novote", "nolabel", "noanswer", "noresponse", "noagreement", "nomajority", "tie"),
+}
 
 
 def fold_text(text: str) -> str:
@@ -55,6 +60,16 @@ def label_key(label: str) -> str:
 def is_known(label: str) -> bool:
     """Tell whether a label is a spelling of an emotion that tonebench knows."""
     return label_key(label) in _SPELLINGS
+
+
+def is_placeholder(text: str) -> bool:
+    """Tell whether a cell only stands where a value is missing.
+
+    >>> list(map(is_placeholder, ("?", "--", "#N/A", "No vote", "sad", "0", ":)")))
+    [True, True, True, True, False, False, False]
+    """
+    word = re.sub(r"[-–—?*._/#<> ]", "", fold_text(text))
+    return not word or word in _PLACEHOLDERS
 
 
 def class_number(label: str) -> str | None:

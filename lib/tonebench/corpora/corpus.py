@@ -1,7 +1,6 @@
 """A corpus, the one validation step in which every reader ends, and functions on its clips."""
 
 import hashlib
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora.catalogue import CatalogueEntry
+from tonebench.corpora.groups import group_key
 from tonebench.errors import InputError
 from tonebench.labels import (
     MAX_CLASSES,
@@ -119,7 +119,7 @@ def make_corpus(
     for column in ("dialogue", "speaker"):
         if column in clips:
             counts = Counter(clips[column].value_counts().to_dict())
-            spelling = commonest_spellings(counts, _group_key)
+            spelling = commonest_spellings(counts, group_key)
             findings += _report_spellings(name, column, counts, spelling)
             clips[column] = map_distinct(clips[column], spelling.__getitem__)
 
@@ -130,14 +130,6 @@ def make_corpus(
     else:
         clips = clips.sort_values("id", ignore_index=True)
     return Corpus(name, clips, tuple(findings), entry, multilabel, by_position)
-
-
-def _group_key(name: str) -> str:
-    """Return a key that is equal for S01 and s1.
-
-    Taking them for two speakers would put one voice on both sides of a split.
-    """
-    return re.sub(r"(?<!\d)0+(?=\d)", "", fold_text(name))
 
 
 def _report_spellings(
