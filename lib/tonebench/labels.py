@@ -31,8 +31,7 @@ _STANDARD_NAMES = {
 }
 _PLACEHOLDERS = {
     *("na", "nan", "nil", "none", "null", "missing", "notavailable", "undefined", "tbd"),
-    *("unk", "unknown", "unlabeled", "unlabelled", "unrated", "skip", "skipped", "xxx"),
-    *("novote", "nolabel", "noanswer", "noresponse", "noagreement", "nomajority", "tie"),
+    *("unk", "unknown", "notknown", "unspecified"),
 }
 
 
@@ -65,7 +64,7 @@ def is_known(label: str) -> bool:
 def is_placeholder(text: str) -> bool:
     """Tell whether a cell only stands where a value is missing.
 
-    >>> list(map(is_placeholder, ("?", "--", "#N/A", "No vote", "sad", "0", ":)")))
+    >>> list(map(is_placeholder, ("?", "--", "#N/A", "Not known", "sad", "0", ":)")))
     [True, True, True, True, False, False, False]
     """
     word = re.sub(r"[-–—?*._/#<> ]", "", fold_text(text))

@@ -9,7 +9,7 @@ import pandas as pd
 from tonebench.corpora import checks
 from tonebench.corpora.audit import Audit, audit_corpus, overlap_between
 from tonebench.corpora.copies import recording_ids
-from tonebench.corpora.corpus import Corpus, grouped_by, groups_of, relabel
+from tonebench.corpora.corpus import Corpus, grouped_by, groups_of, has_unknown_speaker, relabel
 from tonebench.corpora.folds import Fold, linked_groups
 from tonebench.errors import InputError
 from tonebench.labels import class_number, label_key
@@ -123,7 +123,8 @@ def _audit_with_folds(corpus: Corpus, seed: int, skip_unreadable: bool) -> Audit
     """Audit a corpus, with speaker folds if it has enough speakers for them."""
     audit = audit_corpus(corpus, None, seed, skip_unreadable)
     audit.require_usable()
-    groups = len(set(linked_groups(audit.clips, groups_of(audit.clips))))
+    named = audit.clips[~has_unknown_speaker(audit.clips)]
+    groups = len(set(linked_groups(named, groups_of(named))))
     if groups > 1 and grouped_by(audit.clips) != "clip":
         folded = audit_corpus(corpus, f"speakers:{min(groups, _FOLDS)}", seed, skip_unreadable)
         if not _is_unusable(folded.findings):

@@ -10,8 +10,9 @@ from tonebench.cache import hash_of
 from tonebench.corpora import checks
 from tonebench.corpora.copies import recording_ids
 from tonebench.corpora.corpus import Corpus, class_table, corpus_provenance, describe, groups_of
+from tonebench.corpora.groups import is_among
 from tonebench.corpora.inspection import inspect_clips
-from tonebench.corpora.splits import Split, make_split, parse_split
+from tonebench.corpora.splits import UNKNOWN_LEFT_OUT, Split, make_split, parse_split
 from tonebench.errors import InputError
 from tonebench.records import Finding, by_severity
 from tonebench.wording import count, listing
@@ -137,6 +138,8 @@ def audit_corpus(
         missing_files = made_split.missing_files
         findings += made_split.findings
         findings += checks.check_folds(corpus.name, clips, made_split.folds)
+    if any(finding.kind == UNKNOWN_LEFT_OUT for finding in findings):
+        findings = [finding for finding in findings if finding.kind != "speakers_partly_unknown"]
     if "split" in clips and (spec is None or spec.kind not in ("column", "emobox")):
         message = "The table has a split column, which is used only with --split column."
         findings.append(Finding("split_column_unused", "info", corpus.name, message))
@@ -165,7 +168,7 @@ def overlap_between(first: Audit, second: Audit) -> Iterator[Finding]:
     for unit in ("speaker", "dialogue"):
         if unit not in first.clips or unit not in second.clips:
             continue
-        shared = first.clips[first.clips[unit].isin(second.clips[unit].unique())]
+        shared = first.clips[is_among(first.clips[unit], second.clips[unit])]
         if len(shared):
             names = sorted(set(shared[unit]))
             message = (

@@ -23,6 +23,7 @@ class FileNamePattern:
     speakers_by_sex: dict[str, list[str]] = field(default_factory=dict)
     also_called: dict[str, str] = field(default_factory=dict)  # another name for a clip, and its id
     not_clips: list[str] = field(default_factory=list)  # how the stems of its other audio end
+    corrected: str = ""  # how a file's name starts if it replaces the one without that start
     speaker: str = ""
     id: str = "{stem}"
     video: bool = False  # its sound is in video files
@@ -33,12 +34,28 @@ class FileNamePattern:
 
     def parse(self, path: PurePath) -> dict[str, str] | None:
         """Return the id and the columns that a path encodes, or None if no pattern fits it."""
-        parts = (*path.parts[:-1], path.stem)
+        stem = path.stem.removeprefix(self.corrected)
+        parts = (*path.parts[:-1], stem)
         for pattern in self.patterns:
             depth = pattern.count("/") + 1
             if match := re.fullmatch(pattern, "/".join(parts[-depth:])):
-                return self._columns(match.groupdict(), path.stem)
+                return self._columns(match.groupdict(), stem)
         return None
+
+    def is_corrected(self, path: PurePath) -> bool:
+        return bool(self.corrected) and path.name.startswith(self.corrected)
+
+    def without_replaced(self, files: list[Path]) -> list[Path]:
+        """Leave out each file, in any format, whose clip also has a corrected one."""
+        corrected = [self.parse(file.absolute()) for file in files if self.is_corrected(file)]
+        if not corrected:
+            return files
+        kept = []
+        for file in files:
+            columns = self.parse(file.absolute())
+            if columns is None or columns not in corrected or self.is_corrected(file):
+                kept.append(file)
+        return kept
 
     def _columns(self, groups: dict[str, str], stem: str) -> dict[str, str]:
         """Turn the named groups of a match into a clip's columns."""

@@ -11,6 +11,7 @@ import pandas as pd
 
 from tonebench.corpora.corpus import Corpus, class_table, grouped_by, groups_of, is_synthetic
 from tonebench.corpora.folds import Fold
+from tonebench.corpora.groups import is_among
 from tonebench.corpora.inspection import CLIPPED_SHARE, SILENCE_DBFS
 from tonebench.records import Finding, Severity
 from tonebench.wording import count, listing
@@ -183,7 +184,7 @@ def _check_overlap(
     name: str, unit: str, fold_clips: list[_TrainTest], tested: pd.DataFrame
 ) -> Iterator[Finding]:
     """Report speakers, or dialogues, that a fold both trains and tests on."""
-    leaked = pd.concat(test[test[unit].isin(train[unit])] for train, test in fold_clips)
+    leaked = pd.concat(test[is_among(test[unit], train[unit])] for train, test in fold_clips)
     if len(leaked):
         shared = sorted(set(leaked[unit]))
         message = (

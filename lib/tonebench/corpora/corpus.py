@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora.catalogue import CatalogueEntry
-from tonebench.corpora.groups import group_key
+from tonebench.corpora.groups import group_key, is_unknown
 from tonebench.errors import InputError
 from tonebench.labels import (
     MAX_CLASSES,
@@ -116,12 +116,9 @@ def make_corpus(
     clips = with_votes(clips, merge_columns(votes, classes))
     clips = clips.assign(label=relabel(clips["label"], classes, multilabel))
 
-    for column in ("dialogue", "speaker"):
-        if column in clips:
-            counts = Counter(clips[column].value_counts().to_dict())
-            spelling = commonest_spellings(counts, group_key)
-            findings += _report_spellings(name, column, counts, spelling)
-            clips[column] = map_distinct(clips[column], spelling.__getitem__)
+    clips, joined = join_group_spellings(name, clips)
+    findings += joined
+    findings += _report_unknown_speakers(name, clips)
 
     first = [column for column in _FIRST_COLUMNS if column in clips]
     clips = clips[[*first, *clips.columns.drop(first)]]
@@ -130,6 +127,19 @@ def make_corpus(
     else:
         clips = clips.sort_values("id", ignore_index=True)
     return Corpus(name, clips, tuple(findings), entry, multilabel, by_position)
+
+
+def join_group_spellings(name: str, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
+    """Give each speaker and each dialogue its commonest spelling. An empty cell stays empty."""
+    findings: list[Finding] = []
+    for column in ("dialogue", "speaker"):
+        if column not in rows:
+            continue
+        counts = Counter(rows[column].value_counts().to_dict())
+        spelling = commonest_spellings(counts, lambda text: text and group_key(text))
+        findings += _report_spellings(name, column, counts, spelling)
+        rows = rows.assign(**{column: map_distinct(rows[column], spelling.__getitem__)})
+    return rows, findings
 
 
 def _report_spellings(
@@ -147,6 +157,17 @@ def _report_spellings(
     if joined:
         message = f"Spellings of one {column} were joined: {listing(joined, separator='; ')}."
         yield Finding("spellings_joined", "info", corpus, message)
+
+
+def _report_unknown_speakers(corpus: str, clips: pd.DataFrame) -> Iterator[Finding]:
+    unknown = clips["speaker"][has_unknown_speaker(clips)] if "speaker" in clips else []
+    if len(unknown):
+        message = (
+            f"The speaker of {len(unknown):,} of {count(len(clips), 'clip')} is "
+            f"{next(iter(unknown))!r}. They count as one speaker, but each may be any other's, so "
+            "the scores are not speaker-independent. If that is a real name, rename it."
+        )
+        yield Finding("speakers_partly_unknown", "warning", corpus, message)
 
 
 # One clip's audio
@@ -249,6 +270,11 @@ def groups_of(clips: pd.DataFrame) -> pd.Series:
     """Return each clip's speaker, else its dialogue, else its id."""
     unit = grouped_by(clips)
     return clips["id" if unit == "clip" else unit]
+
+
+def has_unknown_speaker(clips: pd.DataFrame) -> pd.Series:
+    """Mark the clips whose `speaker` names nobody. Without that column, none is marked."""
+    return is_unknown(clips["speaker"]) if "speaker" in clips else pd.Series(False, clips.index)
 
 
 def is_synthetic(clips: pd.DataFrame) -> bool:

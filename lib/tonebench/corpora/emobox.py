@@ -45,7 +45,7 @@ def read_folds(manifests: Path, corpus: Corpus) -> tuple[list[Fold], list[str], 
     if rows["key"].isin(corpus.clips["id"]).all():  # the corpus was read from these manifests
         rows["id"] = rows["key"]
     else:
-        rows["id"] = _match_clips(rows, corpus.clips, manifests)
+        rows["id"] = _match_clips(rows, corpus, manifests)
     is_missing = rows["id"].isna()
     if is_missing.all():
         raise InputError(
@@ -83,7 +83,7 @@ def with_labels(corpus: Corpus, manifests: Path) -> Corpus:
     """Give each clip that the manifests list EmoBox's label, and report those that change."""
     rows = _read_manifests(manifests)
     rows = rows[rows["label"] != ""]
-    ids = _match_clips(rows, corpus.clips, manifests)
+    ids = _match_clips(rows, corpus, manifests)
     label_of = dict(zip(ids, rows["label"].map(label_key), strict=True))
     old_labels = corpus.clips["label"]
     new_labels = corpus.clips["id"].map(label_of)
@@ -110,9 +110,11 @@ def read_corpus(
     name = entry.name if entry else folder.resolve().name
     rows = _read_manifests(manifests).drop_duplicates(["key", "path", "start", "end"])
     best_format: dict[str, str] = {}
+    if entry:
+        files = entry.layout.without_replaced(files)
     for file in files:  # the best formats come first
-        best_format.setdefault(_without_suffix(file.absolute()), str(file.absolute()))
-    paths = _match_files(rows, best_format, manifests).map(best_format)
+        best_format.setdefault(_file_key(file.absolute(), entry), str(file.absolute()))
+    paths = _match_files(rows, best_format, manifests, entry).map(best_format)
     if paths.isna().all():
         raise InputError(
             f"None of the files that {manifests} lists is under {folder}: for example "
@@ -161,10 +163,11 @@ def _report_merges(name: str, rows: pd.DataFrame) -> Iterator[Finding]:
 # Matching the listed paths
 
 
-def _match_clips(rows: pd.DataFrame, clips: pd.DataFrame, manifests: Path) -> pd.Series:
+def _match_clips(rows: pd.DataFrame, corpus: Corpus, manifests: Path) -> pd.Series:
     """Return the id of the clip that each row lists, or NaN. Only paths are compared, never ids."""
-    clip_files = clips["path"].map(_without_suffix)
-    files = _match_files(rows, clip_files.unique(), manifests)
+    clips = corpus.clips
+    clip_files = clips["path"].map(lambda path: _file_key(path, corpus.entry))
+    files = _match_files(rows, clip_files.unique(), manifests, corpus.entry)
     is_shared = files.isin(clip_files[clip_files.duplicated()])
     if is_shared.any():
         row = is_shared.idxmax()
@@ -172,8 +175,10 @@ def _match_clips(rows: pd.DataFrame, clips: pd.DataFrame, manifests: Path) -> pd
     return files.map(dict(zip(clip_files, clips["id"], strict=True)))
 
 
-def _match_files(rows: pd.DataFrame, files: Iterable[str], manifests: Path) -> pd.Series:
-    """Return which of `files`, written without their suffixes, each row lists, or NaN.
+def _match_files(
+    rows: pd.DataFrame, files: Iterable[str], manifests: Path, entry: CatalogueEntry | None
+) -> pd.Series:
+    """Return which of `files`, written as `_file_key` gives them, each row lists, or NaN.
 
     A path that fits several files is refused, and so are two paths that fit one file. Segments of
     one recording have the same path, so they may share their file.
@@ -182,7 +187,7 @@ def _match_files(rows: pd.DataFrame, files: Iterable[str], manifests: Path) -> p
     if known.empty or rows.empty:
         return pd.Series(index=rows.index, dtype="str")
     listed = rows.drop_duplicates("path").set_index("row")[["path"]]
-    listed["key"] = listed["path"].map(_without_suffix)
+    listed["key"] = listed["path"].map(lambda path: _file_key(path, entry))
     positions = match_keys(listed["key"], known.to_frame("id"), str(manifests))
     listed["file"] = known.reindex(positions).array  # NO_MATCH is no position, so gives NaN
     listed["file"] = listed["file"].fillna(_match_names(listed[positions == NO_MATCH], known))
@@ -221,10 +226,11 @@ def _refuse_rivals(listed: pd.DataFrame) -> None:
         )
 
 
-def _without_suffix(path: str | PurePath) -> str:
-    """Drop any suffix at all, since a user may have converted the audio from any format."""
+def _file_key(path: str | PurePath, entry: CatalogueEntry | None) -> str:
+    """Drop any suffix, since a user may have converted the audio, and a corrected file's prefix."""
     path = PurePath(path)
-    return (path.parent / path.stem).as_posix()
+    stem = path.stem.removeprefix(entry.layout.corrected if entry else "")
+    return (path.parent / stem).as_posix()
 
 
 # Reading the manifests

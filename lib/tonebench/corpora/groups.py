@@ -9,7 +9,7 @@ from tonebench.tables import map_distinct
 
 _UNKNOWN = "unknown"
 
-_ZERO_DECIMALS = re.compile(r"(?<=\d)[.,]00?(?!\d)")
+_ZERO_DECIMALS = re.compile(r"(?<=\d)(\.0+|,00?)(?!\d)")
 _LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 _NOBODY = re.compile(r"-1|(speaker|spk)?[ _-]?(unk|unknown|unidentified)[ _-]?(speaker)?")
 

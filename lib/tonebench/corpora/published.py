@@ -74,7 +74,7 @@ def _read_file_names(
     rows: dict[str, dict[str, str]] = {}
     repeats = []
     unrecognised = []
-    for file in _possible_clips(entry, files):
+    for file in entry.layout.without_replaced(_possible_clips(entry, files)):
         path = file.absolute()
         columns = entry.layout.parse(path)
         if columns is None:
@@ -129,13 +129,6 @@ def _check_counts(entry: CatalogueEntry, clips: pd.DataFrame) -> Iterator[Findin
             f"This copy names {count(speakers, 'speaker')}; {entry.title} has {entry.speakers:,}."
         )
         yield Finding("speaker_count", "info", entry.name, message)
-    unknown = int(clips["speaker"].eq("Unknown").sum()) if speakers else 0
-    if unknown:
-        message = (
-            f"The speaker of {count(unknown, 'clip')} is Unknown. They are kept together as one "
-            "speaker, but their voices may also occur under a name."
-        )
-        yield Finding("speakers_partly_unknown", "warning", entry.name, message)
     if unlabelled := int(clips["label"].isna().sum()):
         message = (
             f"No agreed label for {count(unlabelled, 'clip')}, so only their votes are scored."

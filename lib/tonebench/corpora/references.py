@@ -13,10 +13,11 @@ import pandas as pd
 from tonebench.cache import hash_of
 from tonebench.corpora import columns, huggingface, own_table
 from tonebench.corpora.catalogue import CatalogueEntry
-from tonebench.corpora.corpus import is_synthetic
+from tonebench.corpora.corpus import is_synthetic, join_group_spellings
 from tonebench.corpora.files import audio_files, by_stem, is_clutter
 from tonebench.errors import InputError
 from tonebench.folders import expand_user
+from tonebench.records import Finding
 from tonebench.tables import Table, read_table
 from tonebench.tables.documents import extract_json_object
 from tonebench.tables.text import to_numbers
@@ -72,6 +73,7 @@ class References:
         is_emova: Whether the source is in the format of EMOVA's test set.
         entry: The catalogue's entry, for a published corpus.
         chosen: The ids to score, or None for all. The other turns are only history.
+        findings: What reading them brought up, such as spellings that were joined.
     """
 
     name: str
@@ -79,6 +81,7 @@ class References:
     is_emova: bool = False
     entry: CatalogueEntry | None = None
     chosen: frozenset[str] | None = None
+    findings: tuple[Finding, ...] = ()
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -158,7 +161,9 @@ def read_references(source: object, with_images: bool = False) -> References:
     repeated = rows["id"][rows["id"].duplicated()]
     if len(repeated):
         raise InputError(f"{source} has the id {repeated.iloc[0]!r} in two files.")
-    return References(name, arrange_turns(rows), is_emova="conversations" in tables[0].rows)
+    rows, findings = join_group_spellings(name, rows)
+    is_emova = "conversations" in tables[0].rows
+    return References(name, arrange_turns(rows), is_emova, findings=tuple(findings))
 
 
 def _name_and_parts(source: Path | pd.DataFrame) -> tuple[str, list[Path | pd.DataFrame]]:

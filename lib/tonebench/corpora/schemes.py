@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import TypeAlias
@@ -26,6 +27,7 @@ from tonebench.wording import count, listing, suggestion
 SchemeSource: TypeAlias = str | os.PathLike[str] | Mapping[str, object]
 
 _FIELDS = ("description", "extends", "classes", "drop")
+_MISSPELT = 0.85  # difflib's ratio, which hapy reaches with happy, and unhappy does not
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,14 @@ class LabelScheme:
         description: A phrase about it, for `tonebench list schemes`.
         targets: For the `label_key` of each listed label, its class, or None if it is dropped.
         keeps_unlisted: Whether other labels stay as they are. If not, they are dropped.
+        typed: The labels that a user listed in it, any of which may be misspelt.
     """
 
     name: str
     description: str
     targets: Mapping[str, str | None] = field(default_factory=dict)
     keeps_unlisted: bool = False
+    typed: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         classes = ", ".join(" + ".join([name, *merged]) for name, merged in self.classes().items())
@@ -91,7 +95,8 @@ def built_in() -> dict[str, LabelScheme]:
     for name, entry in catalogue().items():
         if entry.classes:
             documents[name] = {"description": f"{entry.title}'s own", "classes": entry.classes}
-    return {OWN.name: OWN} | {name: _parse(name, fields) for name, fields in documents.items()}
+    schemes = {name: replace(_parse(name, fields), typed=()) for name, fields in documents.items()}
+    return {OWN.name: OWN} | schemes
 
 
 def open_scheme(source: SchemeSource) -> LabelScheme:
@@ -139,7 +144,8 @@ def _parse(name: str, fields: object) -> LabelScheme:
     check_class_count(targets, f"The scheme {name}")
     if not base.keeps_unlisted and not any(targets.values()):
         raise InputError(f"The scheme {name} has no classes. List some, or add `extends: own`.")
-    return LabelScheme(name, str(fields.get("description", "")), targets, base.keeps_unlisted)
+    description = str(fields.get("description", ""))
+    return LabelScheme(name, description, targets, base.keeps_unlisted, tuple(listed))
 
 
 def _parse_targets(name: str, classes: object, drop: object) -> dict[str, str | None]:
@@ -147,7 +153,10 @@ def _parse_targets(name: str, classes: object, drop: object) -> dict[str, str | 
     if not isinstance(classes, Mapping):
         classes = dict.fromkeys(_parse_labels(name, classes), ())
     rules: list[tuple[str, str | None]] = [(label, None) for label in _parse_labels(name, drop)]
-    for written, merged in zip(_parse_labels(name, list(classes)), classes.values(), strict=True):
+    class_labels = _parse_labels(name, list(classes))
+    if len(class_labels) < len(classes):
+        raise InputError(f"The scheme {name} has a class that is empty or null. Give it a name.")
+    for written, merged in zip(class_labels, classes.values(), strict=True):
         class_name = label_key(written) if is_known(written) else written
         rules += [(label, class_name) for label in (class_name, *_parse_labels(name, merged))]
 
@@ -175,6 +184,7 @@ def apply_scheme(corpus: Corpus, scheme: LabelScheme) -> Corpus:
         return corpus
     votes = votes_of(corpus.clips)
     class_of = {label: scheme.class_of(label) for label in [*corpus.class_counts, *votes.columns]}
+    unmatched = list(_check_spelling(corpus.name, list(class_of), scheme))
     if not any(class_of[label] for label in corpus.class_counts):
         raise InputError(
             f"The scheme {scheme.name} keeps none of the classes of {corpus.name}: "
@@ -189,8 +199,37 @@ def apply_scheme(corpus: Corpus, scheme: LabelScheme) -> Corpus:
     return replace(
         corpus,
         clips=clips[~is_dropped].reset_index(drop=True),
-        findings=(*corpus.findings, *findings),
+        findings=(*corpus.findings, *unmatched, *findings),
     )
+
+
+def _check_spelling(corpus: str, labels: list[str], scheme: LabelScheme) -> Iterator[Finding]:
+    """Report what a user's scheme lists that is no label here, and refuse a clear misspelling.
+
+    A known emotion may be absent, since one scheme serves several corpora. So may a new class
+    into which labels are merged, unless it is spelt almost like a label that the scheme omits.
+    """
+    keys = set(map(label_key, labels))
+    omitted = sorted(keys.difference(scheme.typed))
+    filled = {label_key(target) for key, target in scheme.targets.items() if target and key in keys}
+    absent = []
+    for typed in scheme.typed:
+        if typed in keys or is_known(typed):
+            continue
+        nearest = get_close_matches(typed, omitted, n=1, cutoff=_MISSPELT)
+        if nearest and typed not in filled:
+            raise InputError(
+                f"The scheme {scheme.name} lists {typed!r}, which is no class of {corpus}. Did you "
+                f"mean {nearest[0]!r}? If not, list that too, under classes or drop."
+            )
+        if nearest or typed not in filled:
+            absent.append(typed)
+    if absent:
+        message = (
+            f"The scheme {scheme.name} lists {listing(map(repr, absent))}, which no clip has as "
+            f"its label.{suggestion(absent[0], omitted)}"
+        )
+        yield Finding("scheme_unmatched", "warning", corpus, message)
 
 
 def _report_changes(

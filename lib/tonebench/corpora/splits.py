@@ -3,14 +3,14 @@
 import os
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from tonebench.corpora import emobox
-from tonebench.corpora.corpus import Corpus, grouped_by, groups_of
+from tonebench.corpora.corpus import Corpus, grouped_by, groups_of, has_unknown_speaker
 from tonebench.corpora.folds import Fold, assign_folds, linked_groups
 from tonebench.corpora.places import find_manifests
 from tonebench.errors import InputError
@@ -20,6 +20,7 @@ from tonebench.wording import count, listing, suggestion
 
 DEFAULT = "speakers:5"
 MAX_SEED = 2**32 - 1
+UNKNOWN_LEFT_OUT = "unknown_speakers_left_out"  # a kind of finding
 # What a split column, a folder or a file may call each part of a corpus.
 ROLES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -89,11 +90,33 @@ def make_split(spec: SplitSpec, corpus: Corpus, clips: pd.DataFrame, seed: int) 
         units, _ = pd.factorize(clips["recording"])
         split = _split_by_unit(corpus.name, clips, units, "clip", spec.folds, seed)
     else:
-        units = linked_groups(clips, groups_of(clips))
-        split = _split_by_unit(corpus.name, clips, units, grouped_by(clips), spec.folds, seed)
+        split = _split_by_speaker(corpus.name, clips, spec.folds, seed)
     split = _withhold_copies(split, corpus.name, clips)
     _refuse_testing_twice(split)
     return split
+
+
+def _split_by_speaker(name: str, clips: pd.DataFrame, folds: int | None, seed: int) -> Split:
+    """Keep speakers whole. A clip of unknown speaker may be anybody's, so it is on neither side."""
+    is_unknown = has_unknown_speaker(clips)
+    named = clips[~is_unknown]
+    if named.empty:
+        raise InputError(
+            f"Every speaker of {name} is {clips['speaker'].iloc[0]!r}. Name them, or use "
+            "--split random:K for a score that is not speaker-independent."
+        )
+    units = linked_groups(named, groups_of(named))
+    split = _split_by_unit(name, named, units, grouped_by(named), folds, seed)
+    unknown = clips[is_unknown]
+    if unknown.empty:
+        return split
+    message = (
+        f"The speaker of {len(unknown):,} of {count(len(clips), 'clip')} is "
+        f"{unknown['speaker'].iloc[0]!r}. Each may be any other speaker's, so they are neither "
+        "trained nor tested on. If that is a real name, rename it."
+    )
+    finding = Finding(UNKNOWN_LEFT_OUT, "warning", name, message, tuple(unknown["id"]))
+    return replace(split, findings=[finding])
 
 
 def _split_by_unit(
@@ -144,7 +167,7 @@ def _split_by_column(name: str, clips: pd.DataFrame) -> Split:
     if "split" not in clips:
         raise InputError(f"{name} has no split column, which --split column needs.")
     values = clips["split"].str.casefold()
-    numbers = values.str.extract(r"^(?:fold[ _-]?)?(\d{1,9})$", expand=False)
+    numbers = values.str.extract(r"^(?:fold[ _-]?)?(\d{1,9})(?:\.0+)?$", expand=False)
     if numbers.notna().all():
         folds = _numbered_folds(clips, numbers.astype(int).to_numpy())
         return Split(f"the table's own {count(len(folds), 'fold')}", folds)

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora import columns
-from tonebench.corpora.annotations import describe_legend, label_sets, labels_from_flags
+from tonebench.corpora.annotations import describe_legend, labels_from_flags
 from tonebench.corpora.corpus import Corpus, check_class_count, relabel, votes_of
+from tonebench.corpora.label_cells import label_sets
 from tonebench.corpora.legend import LEGEND_ADVICE, NO_ANSWER, ORUK, Legend
 from tonebench.errors import InputError
 from tonebench.evaluation import class_scores

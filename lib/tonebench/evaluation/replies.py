@@ -260,7 +260,8 @@ def record_replies(
 ) -> Record:
     """Record a whole run. `systems` is their provenance, and `findings` go before all others."""
     provenance = {"corpus": turns.references.provenance(), "systems": systems}
-    opening = Record(findings=findings + turns.findings, provenance=provenance)
+    findings = [*findings, *turns.references.findings, *turns.findings]
+    opening = Record(findings=findings, provenance=provenance)
     seed = Record(provenance={"seed": parameters.get("seed")})  # even if nothing could be scored
     run = record_run(benchmark, [opening, steps, seed], parameters)
     return replace(run, measures=pd.DataFrame()) if run.aggregates_only else run

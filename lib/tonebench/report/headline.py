@@ -19,6 +19,7 @@ from tonebench.report.panels import Cell, Columns, Plot, ReportTable, Row
 _IN_CAPTION = (
     *("not_comparable", "speaker_overlap", "speakers_unknown", "trained_on_test"),
     *("different_clips", "label_merge", "label_drop", "legend_doubtful"),
+    *("speakers_partly_unknown", "unknown_speakers_left_out", "labels_doubtful"),
 )
 
 

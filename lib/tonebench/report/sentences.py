@@ -21,6 +21,8 @@ _CAVEATS = {  # by kind of finding; the first that applies is the main one
     "to expect from a new speaker.",
     "speakers_unknown": "Nothing shows that test speakers differ from training speakers. Add a "
     "speaker column before quoting these scores.",
+    "speakers_partly_unknown": "A clip of unknown speaker may be any other speaker's, so these "
+    "scores are not speaker-independent.",
     "speaker_label_confound": "Speakers and labels go together in this corpus, so a score may "
     "reflect who is speaking and not how.",
 }
@@ -71,7 +73,7 @@ def tested_on(results: CorpusResults, score: Score) -> str:
         return f"on {count(score.n, 'clip')}"
     if results.has_finding("speaker_overlap"):
         return "with the same speakers in training and test"
-    if results.unit != "speaker":
+    if results.unit != "speaker" or results.has_finding("speakers_partly_unknown"):
         return "on speakers who may also be in training"
     return f"on {count(score.groups, f'unseen {speaker}')}"
 
@@ -110,7 +112,8 @@ def passed_audit_checks(results: CorpusResults) -> list[str]:
         "duplicate_audio": "No audio is duplicated",
     }
     has_split = "split" in results.provenance and not results.has_finding("unusable_split")
-    if has_split and results.unit != "clip" and "undeclared" not in results.exposures:
+    knows_groups = results.unit != "clip" and not results.has_finding("speakers_partly_unknown")
+    if has_split and knows_groups and "undeclared" not in results.exposures:
         checks[f"{results.unit}_overlap"] = f"No {results.unit} is in both training and test"
     return [text for kind, text in checks.items() if not results.has_finding(kind)]
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from tonebench.evaluation.recognition import COLLAPSED
 from tonebench.metrics import METRICS
 from tonebench.protocols.emova.judge_checks import JUDGE, JUDGE_METRICS
 from tonebench.protocols.emova.judging import ANSWERS, LOSSES, worst_measures
@@ -21,7 +22,7 @@ from tonebench.report.formatting import (
     metric_in_sentence,
     score_cell,
 )
-from tonebench.report.lookup import Score
+from tonebench.report.lookup import Comparison, Score
 from tonebench.report.panels import (
     Cell,
     Columns,
@@ -196,10 +197,15 @@ def _evidence(lookup: _EmovaLookup, metrics: Sequence[str]) -> Iterator[Item]:
         yield table._replace(caption=caption)
     for gap in lookup.comparisons:
         if gap.metric in metrics and gap.significant:
-            yield (
-                f"{METRICS[gap.metric].title}: {gap.system} differs from {gap.versus['system']} "
-                f"by {format_gap(gap)} ({format_gap_interval(gap)}), which is significant."
-            )
+            yield _gap_sentence(gap)
+
+
+def _gap_sentence(gap: Comparison) -> str:
+    outcome = "significant" if gap.significant else "not significant"
+    return (
+        f"{METRICS[gap.metric].title}: {gap.system} differs from {gap.versus['system']} "
+        f"by {format_gap(gap)} ({format_gap_interval(gap)}), which is {outcome}."
+    )
 
 
 def _rules_differ(lookup: _EmovaLookup, metric: str) -> bool:
@@ -271,6 +277,8 @@ def _control_panel(lookup: _EmovaLookup) -> Panel:
     else:
         line += f" How good the recogniser {recogniser['name']} is, is not measured."
         line += " Supply recognizer_corpus."
+    if any(finding.kind == COLLAPSED for finding in lookup.record.findings):
+        line += " It hears nearly one emotion only, so do not rely on the emotion score."
     note = (
         "Each score is the mean diagonal of its matrix. Chance is one over the number of rows. A "
         "recogniser makes mistakes of its own, and more on unfamiliar voices. Pitch is low or high "
@@ -278,7 +286,8 @@ def _control_panel(lookup: _EmovaLookup) -> Panel:
     )
     counts = lookup.record.tables["controls"].groupby(["system", "style"], sort=False)
     plots = [_control_plot(system, style, rows) for (system, style), rows in counts]
-    return panel([note, lookup.table(metrics, lookup.systems), Columns(plots)], answer=line)
+    gaps = [_gap_sentence(gap) for gap in lookup.comparisons if gap.metric in metrics]
+    return panel([note, lookup.table(metrics, lookup.systems), *gaps, Columns(plots)], answer=line)
 
 
 def _control_plot(system: str, style: str, rows: pd.DataFrame) -> Plot:

@@ -1,6 +1,6 @@
 """The scores that need no judge: valid replies, styles, errors in words, and how replies sound."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -15,12 +15,13 @@ from tonebench.evaluation.recogniser import (
     recognise,
     score_recognition,
 )
+from tonebench.evaluation.recognition import check_collapse, compare_recognition
 from tonebench.evaluation.replies import Replies, clips_of, text_of
-from tonebench.labels import label_key
+from tonebench.labels import is_known, label_key
 from tonebench.metrics import declare
 from tonebench.metrics.transcripts import count_errors, is_chinese
 from tonebench.models.normaliser import normalise_english
-from tonebench.records import Record, combine
+from tonebench.records import Finding, Record, combine
 from tonebench.systems.acoustic import median_pitch
 from tonebench.systems.registry import SystemSource
 from tonebench.wording import count, listing
@@ -83,15 +84,18 @@ def compare_texts(exchanges: Replies) -> Record:
     """
     items = exchanges.references.rows
     tables = []
-    findings = []
+    true_emotions, findings = _true_styles(exchanges, "emotion", EMOTIONS)
+    true_pitches, of_pitches = _true_styles(exchanges, "pitch", PITCHES)
+    findings += of_pitches
+    styles = (("emotion", true_emotions, EMOTIONS), ("pitch", true_pitches, PITCHES))
     for system, rows in exchanges.replies.items():
         status = rows["status"]
         is_valid = status == "ok"
         valid = is_valid.astype(float)
         tables.append(measure_table(exchanges, system, "parse_rate", valid, status))
-        for style, known in (("emotion", EMOTIONS), ("pitch", PITCHES)):
-            if style in rows and exchanges.references.has(style):
-                matched = _match_style(exchanges, system, style, known)
+        for style, true, known in styles:
+            if style in rows and true.ne("").any():
+                matched = _match_style(exchanges, system, style, true, known)
                 tables.append(matched.measures)
                 findings += matched.findings
         if "heard" in rows:
@@ -104,10 +108,32 @@ def compare_texts(exchanges: Replies) -> Record:
     return replace(score_by_both_rules(exchanges, tables), findings=findings)
 
 
-def _match_style(exchanges: Replies, system: str, style: str, known: list[str]) -> Record:
+def _true_styles(
+    exchanges: Replies, style: str, known: list[str]
+) -> tuple[pd.Series, list[Finding]]:
+    """Return the references' styles, with "" for one that no reply could match, such as a number."""
+    written = exchanges.references.rows[style]
+    true = _standard_styles(written)
+    possible = {"", *known}
+    for rows in exchanges.replies.values():
+        if style in rows:
+            possible.update(_standard_styles(rows[style]))
+    is_strange = ~true.isin(possible) & ~true.map(is_known).astype(bool)
+    if not is_strange.any():
+        return true, []
+    message = (
+        f"The references' {style} is not scored for {count(int(is_strange.sum()), 'item')}, where "
+        f"it is {listing(map(repr, written[is_strange].unique()))}. Write it as the replies do, "
+        f"such as {listing(known)}."
+    )
+    return true.mask(is_strange, ""), [exchanges.finding("unscored", message)]
+
+
+def _match_style(
+    exchanges: Replies, system: str, style: str, true: pd.Series, known: list[str]
+) -> Record:
     rows = exchanges.replies[system]
     chosen = _standard_styles(rows[style])
-    true = _standard_styles(exchanges.references.rows[style])
     same = (chosen == true).astype(float).where(true != "")
     is_unknown = (rows["status"] == "ok") & ~chosen.isin([*known, *true[true != ""]])
     status = rows["status"].mask(is_unknown, "unparsed")
@@ -190,9 +216,13 @@ def emotion_control(exchanges: Replies, recogniser: Recogniser | None, *, seed: 
     if recogniser is None or not requested:
         return Record()
     predicted, record = recognise(recogniser, requested, exchanges.references.name, seed)
-    for system, rows in requested.items():
-        record += _score_control(exchanges, system, "emotion", rows["label"], predicted[system])
-    return record
+    labels = {system: rows["label"] for system, rows in requested.items()}
+    findings: list[Finding] = []
+    for system, meant in labels.items():
+        findings += check_collapse(exchanges, system, meant, predicted[system])
+    return combine(
+        [record, Record(findings=findings), _score_control(exchanges, "emotion", labels, predicted)]
+    )
 
 
 def pitch_control(exchanges: Replies) -> Record:
@@ -211,17 +241,19 @@ def pitch_control(exchanges: Replies) -> Record:
         pitch = emova.pitch_control(exchanges)
         ```
     """
-    records = []
+    labels = {}
+    predicted = {}
+    findings = []
     for system, rows in _requested(exchanges, "pitch", PITCHES).items():
-        predicted = _classify_pitch(clips_of(rows))
-        records.append(_score_control(exchanges, system, "pitch", rows["label"], predicted))
+        labels[system] = rows["label"]
+        predicted[system] = _classify_pitch(clips_of(rows))
         if "voice" not in rows:
             message = (
                 f"Pitch is measured as if {system} had one voice. If it has several, add a "
                 "voice column."
             )
-            records.append(Record(findings=[exchanges.finding("one_voice", message, "info")]))
-    return combine(records)
+            findings.append(exchanges.finding("one_voice", message, "info"))
+    return Record(findings=findings) + _score_control(exchanges, "pitch", labels, predicted)
 
 
 def _classify_pitch(clips: pd.DataFrame) -> pd.Series:
@@ -247,10 +279,20 @@ def _requested(exchanges: Replies, style: str, known: list[str]) -> dict[str, pd
 
 
 def _score_control(
-    exchanges: Replies, system: str, style: str, labels: pd.Series, predicted: pd.Series
+    exchanges: Replies,
+    style: str,
+    labels: Mapping[str, pd.Series],
+    predicted: Mapping[str, pd.Series],
 ) -> Record:
+    """Score each system's requested styles against those that were heard, and compare systems."""
     metric = f"{style}_control"
-    record = score_recognition(exchanges, system, labels, predicted, uar=metric, hit=metric)
-    pairs = labels.to_frame().assign(prediction=predicted).fillna({"prediction": "(none)"})
-    counts = pairs.groupby(["label", "prediction"]).size().reset_index(name="clips")
-    return replace(record, tables={"controls": counts.assign(system=system, style=style)})
+    records = []
+    for system, meant in labels.items():
+        heard = predicted[system]
+        record = score_recognition(exchanges, system, meant, heard, uar=metric, hit=metric)
+        pairs = meant.to_frame().assign(prediction=heard).fillna({"prediction": "(none)"})
+        counts = pairs.groupby(["label", "prediction"]).size().reset_index(name="clips")
+        counts = counts.assign(system=system, style=style)
+        records.append(replace(record, tables={"controls": counts}))
+    records.append(Record(comparisons=compare_recognition(exchanges, labels, predicted, metric)))
+    return combine(records)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tonebench.corpora.checks import check_confound, check_intervals, synthetic
 from tonebench.corpora.corpus import Corpus, relabel
+from tonebench.corpora.groups import is_among
 from tonebench.corpora.schemes import OWN, LabelScheme
 from tonebench.corpora.splits import ROLES
 from tonebench.errors import InputError
@@ -117,6 +118,24 @@ def _check_fold_column(entry: SystemPredictions) -> Iterator[Finding]:
         yield Finding("speaker_overlap", "error", entry.corpus, message)
 
 
+def check_assumed_fixed(corpus: str, entries: Sequence[SystemPredictions]) -> Iterator[Finding]:
+    """Name the files that could come from cross-validation, and do not say whether they do."""
+    names = [entry.system for entry in entries if _may_hide_folds(entry)]
+    if names:
+        message = (
+            f"No folds are given for {listing(names, limit=3)}, so the intervals assume one model "
+            "that was trained on other data. If the predictions come from cross-validation, they "
+            "are too narrow: add a fold column, or name yours with --column fold=NAME."
+        )
+        yield Finding("one_model_assumed", "info", corpus, message)
+
+
+def _may_hide_folds(entry: SystemPredictions) -> bool:
+    has_folds = "fold" in entry.rows and entry.rows["fold"].notna().any()
+    is_trained_elsewhere = entry.exposure in ("zero-shot", "cross-corpus")
+    return entry.from_file and not has_folds and not is_trained_elsewhere
+
+
 def check_test_set(
     corpus: Corpus, clips: pd.DataFrame, reported: Collection[str]
 ) -> Iterator[Finding]:
@@ -151,8 +170,9 @@ def _check_split_column(corpus: Corpus, clips: pd.DataFrame) -> Iterator[Finding
         )
         yield Finding("training_clips", "warning", corpus.name, message)
     elif "speaker" in clips:
-        training_speakers = corpus.clips["speaker"][in_training(corpus.clips)].unique()
-        if shared := sorted(set(clips["speaker"].unique()) & set(training_speakers)):
+        speakers = clips["speaker"].drop_duplicates()
+        training_speakers = corpus.clips["speaker"][in_training(corpus.clips)]
+        if shared := sorted(speakers[is_among(speakers, training_speakers)]):
             message = (
                 f"{len(shared):,} of {count(clips['speaker'].nunique(), 'scored speaker')} also "
                 f"have training clips ({listing(shared, limit=4)}). The scores of a system trained "

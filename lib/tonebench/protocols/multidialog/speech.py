@@ -14,6 +14,7 @@ from tonebench.evaluation.recogniser import (
     recognise,
     score_recognition,
 )
+from tonebench.evaluation.recognition import check_collapse
 from tonebench.evaluation.replies import Replies, clips_of
 from tonebench.labels import label_key
 from tonebench.metrics import declare
@@ -223,7 +224,9 @@ def _score_emotion(turns: Replies, recogniser: Recogniser, labels: pd.Series, se
     accuracies = score_tables(turns, [record.measures for record in of_systems])
     uars = [Record(scores=record.scores) for record in of_systems]
 
-    findings = []
+    findings: list[Finding] = []
+    for name, rows in spoken.items():
+        findings += check_collapse(turns, name, rows["label"], predicted[name])
     unknown = labels.drop(known.index)
     if len(unknown):
         message = (
