@@ -1,6 +1,7 @@
 """Corpora with tables of their own, on small folders made to their layouts."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,8 @@ import tonebench
 from tests.support import findings, write_audio
 from tonebench import InputError
 from tonebench.corpora.audit import audit_corpus
+from tonebench.corpora.catalogue import catalogue
+from tonebench.corpora.emobox import read_corpus, read_folds
 
 
 def write(path, text):
@@ -109,3 +112,40 @@ def test_msp_podcast_has_votes_and_says_that_some_speakers_are_unknown(tmp_path,
     assert corpus.clips["label"].fillna("none").tolist() == ["surprised", "none"]
     assert corpus.clips[["votes_sad", "votes_other"]].to_numpy().tolist() == [[0, 0], [1, 1]]
     assert findings(corpus, "speakers_partly_unknown")
+
+
+@pytest.fixture
+def meld_test_set(tmp_path):
+    folder = tmp_path / "meld" / "output_repeated_splits_test"
+    for name in ("dia0_utt0", "dia0_utt1", "final_videos_testdia0_utt1"):
+        write_audio(folder / f"{name}.mp4", format="WAV")
+    write_audio(folder / "dia0_utt1.wav")  # a better format, but made from the wrong file
+    return folder
+
+
+def file_names(corpus):
+    return [Path(path).name for path in corpus.clips["path"]]
+
+
+def meld_manifests(folder):
+    for role, turn, label in (("train", 0, "joy"), ("test", 1, "anger")):
+        row = {"key": f"k{turn}", "wav": f"x/output_repeated_splits_test/dia0_utt{turn}.mp4"}
+        write(folder / f"meld_{role}_fold_1.jsonl", json.dumps(row | {"emo": label}))
+    return folder
+
+
+def test_meld_takes_the_corrected_one_of_two_files(meld_test_set, tmp_path):
+    header = "Utterance,Speaker,Emotion,Dialogue_ID,Utterance_ID\n"
+    write(tmp_path / "meld" / "test_sent_emo.csv", f"{header}Hi,Ann,joy,0,0\nNo,Bo,anger,0,1\n")
+    corpus = tonebench.load(tmp_path / "meld")
+    assert file_names(corpus) == ["dia0_utt0.mp4", "final_videos_testdia0_utt1.mp4"]
+    assert [finding.kind for finding in corpus.findings] == ["not_comparable", "speaker_count"]
+    [fold], missing, _ = read_folds(meld_manifests(tmp_path / "box"), corpus)
+    assert (fold.test, missing) == ({"test_dia0_utt1"}, [])
+
+
+def test_so_do_emobox_s_manifests_of_meld(meld_test_set, tmp_path):
+    files = sorted(meld_test_set.iterdir())
+    manifests = meld_manifests(tmp_path / "box")
+    corpus = read_corpus(catalogue()["meld"], manifests, meld_test_set, files)
+    assert file_names(corpus) == ["dia0_utt0.mp4", "final_videos_testdia0_utt1.mp4"]

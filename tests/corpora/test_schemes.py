@@ -17,7 +17,7 @@ def classes(result):
 def test_without_a_scheme_nothing_is_merged_or_dropped():
     result = tonebench.score(PERFECT, LABELS)
     assert classes(result) == set(CLASSES)
-    assert result.findings.empty
+    assert result.findings["kind"].tolist() == ["one_model_assumed"]
 
 
 @pytest.mark.parametrize(
@@ -87,3 +87,36 @@ def test_each_known_corpus_is_a_scheme():
 def test_a_faulty_scheme_is_refused(scheme, cause):
     with pytest.raises(InputError, match=cause):
         tonebench.score(PERFECT, LABELS, scheme=scheme)
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        {"classes": ["hapy", "sad", "neutral"]},
+        {"extends": "own", "drop": ["nuetral"]},
+        {"extends": "seven", "classes": {"happy": ["exited"]}},
+    ],
+)
+def test_a_misspelt_class_is_refused(scheme):
+    with pytest.raises(InputError, match=r"no class of .* Did you mean"):
+        tonebench.score(PERFECT, LABELS, scheme=scheme)
+
+
+@pytest.mark.parametrize(
+    "classes", [{"sda": [], "happy": []}, {"hapy": ["excited"], "sad": []}, {"sad": ["glum"]}]
+)
+def test_any_other_name_that_matches_nothing_is_flagged(classes):
+    result = tonebench.score(PERFECT, LABELS, scheme={"classes": classes | {"calm": []}})
+    assert "no clip has as its label" in messages(result, "scheme_unmatched")
+
+
+def test_new_classes_and_absent_emotions_are_no_misspellings():
+    scheme = {"extends": "own", "classes": {"unhappy": ["sad", "angry"], "fearful": []}}
+    result = tonebench.score(PERFECT, LABELS, scheme=scheme)
+    assert "unhappy" in classes(result)
+    assert not messages(result, "scheme_unmatched")
+
+
+def test_a_class_without_a_name_is_refused():
+    with pytest.raises(InputError, match="empty or null"):
+        open_scheme({"classes": {"null": ["calm"], "sad": []}})

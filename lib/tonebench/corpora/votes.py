@@ -29,6 +29,8 @@ def find_vote_counts(
             class_of[column] = match[1] or match[2]
     keys = set(map(class_key, classes))
     certain = [c for c, label in class_of.items() if is_known(label) or class_key(label) in keys]
+    if len(raters) > 1 and not certain:  # the raters' own answers are the surer source
+        return {}
     others = [column for column in class_of if column not in certain]
 
     summaries = [column for column in others if _is_named_as_summary(class_of[column], class_of)]
@@ -44,6 +46,8 @@ def find_vote_counts(
 def _is_named_as_summary(label: str, class_of: dict[str, str]) -> bool:
     if len(label) == 1:  # votes_N is neutral beside votes_A, and a total beside votes_angry
         return is_summary(label) and sum(len(other) == 1 for other in class_of.values()) == 1
+    if label.casefold() == "no":
+        return "yes" not in map(str.casefold, class_of.values())
     return is_summary(label) or bool(find_marks(Counter([label]), classes=[]))
 
 

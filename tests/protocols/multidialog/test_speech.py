@@ -110,3 +110,10 @@ def test_emotion_is_the_reference_s_label_as_any_recogniser_hears_it(tmp_path):
     assert values(result, system="(reference)")["emotion_uar"] == 1
     untrained = graded(references, table(audio=[long] * 5), recognizer="acoustic")
     assert "Set recognizer_corpus" in reasons(untrained)["emotion_uar"]
+
+
+def test_a_recogniser_that_hears_one_emotion_is_flagged(tmp_path):
+    audio = [write_audio(tmp_path / "reply.wav")] * 10
+    references = table(emotion=["Angry", "Sad"] * 5)
+    result = graded(references, table(audio=audio), recognizer=lambda samples: "sad")
+    assert "says sad for 10 of the 10 replies" in messages(result, "recogniser_collapsed")

@@ -111,7 +111,7 @@ def compare_texts(exchanges: Replies) -> Record:
 def _true_styles(
     exchanges: Replies, style: str, known: list[str]
 ) -> tuple[pd.Series, list[Finding]]:
-    """Return the references' styles, with "" for one that no reply could match, such as a number."""
+    """Return the references' styles, with "" for any that no reply could match, as a number."""
     written = exchanges.references.rows[style]
     true = _standard_styles(written)
     possible = {"", *known}
