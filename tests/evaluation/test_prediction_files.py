@@ -231,7 +231,8 @@ def test_a_missing_answer_is_wrong_and_counted(how):
     assert (values(result)["macro_f1"], values(result)["coverage"]) == pytest.approx(
         (expected, 0.75)
     )
-    assert result.findings["clips"].tolist() == [list(LABELS["id"][gone])]
+    warnings = result.findings.query("severity != 'info'")
+    assert warnings["clips"].tolist() == [list(LABELS["id"][gone])]
     assert result.scores.query("metric == 'brier'")["n"].item() == 36
 
 

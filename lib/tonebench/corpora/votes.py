@@ -48,7 +48,7 @@ def _is_named_as_summary(label: str, class_of: dict[str, str]) -> bool:
         return is_summary(label) and sum(len(other) == 1 for other in class_of.values()) == 1
     if label.casefold() == "no":
         return "yes" not in map(str.casefold, class_of.values())
-    return is_summary(label) or bool(find_marks(Counter([label]), classes=[]))
+    return is_summary(label) or label in find_marks(Counter(class_of.values()), classes=[])
 
 
 def _bounds_the_others(table: Table, column: str, columns: list[str]) -> bool:

@@ -149,7 +149,7 @@ def test_each_corpus_has_a_ranking_of_its_own(tmp_path):
 def test_rows_find_their_corpus_by_id_where_ids_differ():
     result = tonebench.score(GOOD, {"one": LABELS[:288], "two": LABELS[288:]})
     assert headline(result.scores, "coverage")["value"].tolist() == [1, 1]
-    assert result.findings.empty
+    assert set(result.findings["kind"]) == {"one_model_assumed"}
 
 
 def test_two_files_of_one_name_are_not_taken_for_one_system(tmp_path):
