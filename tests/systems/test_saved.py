@@ -49,7 +49,7 @@ def test_classes_go_by_name_in_a_corpus_with_other_classes_and_order(clips, tmp_
     result = tonebench.evaluate(target, f"mine={folder}", split="speakers:all")
     rows = result.predictions[result.predictions["label"] != "bored"]
     assert (rows["label"] == rows["prediction"]).all()
-    assert headline(result.scores)["exposure"].to_dict() == {"mine": "cross-corpus"}
+    assert headline(result.scores)["exposure"].to_dict() == {"mine": "undeclared"}
 
 
 def test_a_test_on_the_training_clips_or_speakers_is_an_error_above_the_scores(clips, tmp_path):
@@ -67,7 +67,7 @@ def test_a_damaged_or_newer_system_is_refused(clips, tmp_path):
     folder = tonebench.train(clips, "acoustic", tmp_path / "saved")
     whole = json.loads((folder / "system.json").read_text())
     for changes, cause in [
-        ({"format": 2}, "Upgrade tonebench"),
+        ({"format": saved.FORMAT + 1}, "Upgrade tonebench"),
         ({"classes": ["angry"]}, "damaged"),
         ({"trained_on": 3}, "damaged"),
         ({"features": {"family": "acoustic", "rules": 99}}, "rules 99"),

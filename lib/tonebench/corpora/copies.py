@@ -15,13 +15,11 @@ def recording_ids(clips: pd.DataFrame) -> pd.Series:
     Fingerprints propose pairs of clips, and the correlation of their samples decides. The value is
     the lowest `audio_hash` among the copies.
     """
-    sounds = clips[~clips["silent"]].drop_duplicates("audio_hash").sort_values("audio_hash")
+    sounds = distinct_sounds(clips)
     hashes = sounds["audio_hash"].tolist()
-    packed = np.frombuffer(bytes.fromhex("".join(sounds["fingerprint"])), np.uint8)
-    fingerprints = packed.reshape(-1, fingerprint.BITS // 8)
     cache = Cache("correlations", {"rules": 1})
     copies = DisjointSet()
-    for first_row, second_row in fingerprint.similar_pairs(fingerprints):
+    for first_row, second_row in fingerprint.similar_pairs(fingerprints_of(sounds)):
         first = hashes[first_row]
         second = hashes[second_row]
         if first in copies and second in copies and copies.connected(first, second):
@@ -42,3 +40,21 @@ def recording_ids(clips: pd.DataFrame) -> pd.Series:
     for same in copies.subsets():
         recording_of |= dict.fromkeys(same, min(same))
     return clips["audio_hash"].map(lambda audio_hash: recording_of.get(audio_hash, audio_hash))
+
+
+def has_copy_in(clips: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
+    """Mark the inspected clips whose recording is also among the others."""
+    recordings = recording_ids(pd.concat([clips, others], ignore_index=True))
+    has_copy = recordings[: len(clips)].isin(recordings[len(clips) :])
+    return has_copy.set_axis(clips.index)
+
+
+def distinct_sounds(clips: pd.DataFrame) -> pd.DataFrame:
+    """Return one inspected clip for each `audio_hash`, in that order, and no silent clip."""
+    return clips[~clips["silent"]].drop_duplicates("audio_hash").sort_values("audio_hash")
+
+
+def fingerprints_of(clips: pd.DataFrame) -> np.ndarray:
+    """Return the fingerprints of inspected clips as a matrix of bytes, with a row for each."""
+    packed = np.frombuffer(bytes.fromhex("".join(clips["fingerprint"])), np.uint8)
+    return packed.reshape(-1, fingerprint.BYTES)

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora.audit import Audit, audit_corpus
+from tonebench.corpora.copies import has_copy_in
 from tonebench.corpora.corpus import Corpus, grouped_by
+from tonebench.corpora.inspection import inspect_clips
 from tonebench.corpora.locate import CorpusSource, load_corpus
 from tonebench.errors import InputError
 from tonebench.evaluation.fitting import fit_and_predict, fit_folds, single_fold
@@ -74,15 +76,14 @@ def recognise(
     """Predict the class of each system's audible replies, and record how good the recogniser is."""
     system = recogniser.system
     speech = recogniser.speech
-    training = _training_set(recogniser, replies)
+    audible = {name: _audible_clips(rows) for name, rows in replies.items()}
+    training = _training_set(recogniser, audible)
     records = [_score_on_speech(system, speech, recogniser.classes, seed)] if speech else []
     fold = single_fold(training.clips, test=training.clips[:0])
     [model] = fit_folds(system, training, fold, seed=seed)
 
     predicted = {}
-    for name, rows in replies.items():
-        clips = clips_of(rows).astype({"silent": bool})
-        clips = clips[~clips["silent"]]
+    for name, clips in audible.items():
         predicted[name] = pd.Series(dtype="str")
         if len(clips):
             audit = _unaudited(corpus, clips)
@@ -94,18 +95,28 @@ def recognise(
     return predicted, combine(records)
 
 
+def _audible_clips(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the replies that have sound, with the fingerprints by which copies are found."""
+    clips = clips_of(rows).astype({"silent": bool})
+    clips = clips[~clips["silent"]]
+    inspected = inspect_clips(clips[["path"]])
+    changed = clips["path"][inspected["audio_hash"] != clips["audio_hash"]]
+    if len(changed):
+        raise InputError(f"{changed.iloc[0]} has changed since it was checked. Check it again.")
+    return clips.assign(fingerprint=inspected["fingerprint"])
+
+
 def _unaudited(name: str, clips: pd.DataFrame) -> Audit:
     return Audit(Corpus(name, clips), clips, None, [])
 
 
 def _training_set(recogniser: Recogniser, replies: Mapping[str, pd.DataFrame]) -> Audit:
-    """Return the speech less any of the replies, or for a finished model only the class names."""
+    """Return the speech less any copy of a reply, or for a finished model only the class names."""
     speech = recogniser.speech
     classes = recogniser.classes
     if speech is None or not recogniser.system.learns:
         return _unaudited("classes", pd.DataFrame({"id": classes, "label": classes}))
-    tested = pd.concat(rows["audio_hash"] for rows in replies.values())
-    train = speech.clips[~speech.clips["audio_hash"].isin(tested)]
+    train = speech.clips[~has_copy_in(speech.clips, pd.concat(replies.values()))]
     if set(train["label"]) != set(classes):
         raise InputError(
             f"The replies are the clips of {speech.corpus.name}, so the recognizer cannot be "

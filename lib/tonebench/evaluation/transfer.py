@@ -59,12 +59,22 @@ def evaluate_transfer(
         for (source, target), rows in matrix.items():
             audit = audits[target]
             findings = [] if target == home else list(system_findings([system], audit, rows))
-            exposure = "in-distribution" if source == target else "cross-corpus"
+            exposure = _exposure(audits[source], audit) if source else system.exposure(audit)
             unit = grouped_by(audit.clips)
             scores = score_predictions(rows, unit, exposure, extra=[confidence_scores])
             records.append(Record(scores=scores, predictions=rows, findings=findings))
         records.append(Record(comparisons=comparison_table(_drops(matrix, home))))
     return combine(records)
+
+
+def _exposure(source: Audit, target: Audit) -> str:
+    """Two corpora differ, as the user says, unless they share a catalogue entry or audio."""
+    entry = source.corpus.entry
+    if source is target or (entry and entry == target.corpus.entry):
+        return "in-distribution"
+    audible = target.clips[~target.clips["silent"]]
+    shares_audio = audible["recording"].isin(source.clips["recording"]).any()
+    return "in-distribution" if shares_audio else "cross-corpus"
 
 
 def _test_clips(

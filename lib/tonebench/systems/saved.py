@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,6 +15,7 @@ import pandas as pd
 from tonebench.about import VERSION
 from tonebench.cache import hash_file
 from tonebench.corpora.audit import Audit
+from tonebench.corpora.fingerprints import StoredFingerprints
 from tonebench.errors import InputError
 from tonebench.folders import FolderKind
 from tonebench.records import Finding
@@ -24,8 +25,10 @@ from tonebench.systems.system import SavedFiles, System
 from tonebench.systems.training_set import TrainingSet
 from tonebench.wording import first_line
 
-FORMAT = 1
+FORMAT = 2
+READABLE_FORMATS = (1, FORMAT)
 WEIGHTS = "weights.safetensors"
+FINGERPRINTS = "fingerprints.safetensors"  # of the training clips; format 1 has none
 ENCODER = "encoder"  # a subfolder in Hugging Face's layout
 MAX_DESCRIPTION_BYTES = 100_000_000
 
@@ -50,6 +53,7 @@ SYSTEM_FOLDER = FolderKind(
     replaced_names=(
         SYSTEM_JSON,
         WEIGHTS,
+        FINGERPRINTS,
         ENCODER,
         "adapter_model.safetensors",
         "adapter_config.json",
@@ -61,20 +65,22 @@ def save(
     out: str | os.PathLike[str], stored: SavedFiles, trained_on: TrainingSet, seed: int
 ) -> Path:
     """Write a trained system to the folder `out`, in place of any earlier one, and return it."""
-    checksums = {name: hashlib.sha256(data).hexdigest() for name, data in stored.files.items()}
+    assert trained_on.fingerprints
+    files = {**stored.files, FINGERPRINTS: trained_on.fingerprints().to_bytes()}
+    checksums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     description = {
         "format": FORMAT,
         "tonebench": VERSION,
         **stored.description,
         "seed": seed,
         "files": checksums,
-        "trained_on": asdict(trained_on),
+        "trained_on": trained_on.description(),
     }
     text = json.dumps(description, indent=1, allow_nan=False) + "\n"
     # Whatever a kind calls its files, the earlier ones must not be kept as if they were the user's.
     written = {Path(name).parts[0] for name in stored.files}
     folder = replace(SYSTEM_FOLDER, replaced_names={*SYSTEM_FOLDER.replaced_names, *written})
-    return folder.write(out, {**stored.files, SYSTEM_JSON: text.encode()})
+    return folder.write(out, {**files, SYSTEM_JSON: text.encode()})
 
 
 @contextmanager
@@ -97,7 +103,7 @@ class SavedFolder:
         self.description = description
         with reporting_damage(folder):
             _verify_checksums(folder, description["files"])
-            self.training = TrainingSet(**description["trained_on"])
+            self.training = _read_training_set(folder, description)
             self.method = (
                 f"{description['method']}, trained on {self.training.clips:,} clips of "
                 f"{self.training.corpus}"
@@ -105,9 +111,19 @@ class SavedFolder:
 
     def exposure(self, audit: Audit, declared: str | None) -> str:
         """Return the exposure on a corpus. On the training corpus, what is declared is ignored."""
-        if self.training.is_from(audit):
-            return "in-distribution"
-        return declared or "cross-corpus"
+        exposure = self.training.exposure(audit)
+        if exposure == "in-distribution":
+            return exposure
+        return declared or exposure
+
+
+def _read_training_set(folder: Path, description: Description) -> TrainingSet:
+    if description["format"] == 1:
+        return TrainingSet(**description["trained_on"], fingerprints=None)
+    if FINGERPRINTS not in description["files"]:
+        raise ValueError(f"{SYSTEM_JSON} does not list {FINGERPRINTS}")
+    fingerprints = StoredFingerprints.from_bytes((folder / FINGERPRINTS).read_bytes())
+    return TrainingSet(**description["trained_on"], fingerprints=lambda: fingerprints)
 
 
 def _verify_checksums(folder: Path, checksums: Mapping[str, str]) -> None:
@@ -163,7 +179,7 @@ def _restore(forms: Sequence[SavedForm], spec: Specification) -> System:
 
 
 def _find_form(forms: Sequence[SavedForm], folder: Path, description: Description) -> SavedForm:
-    if description["format"] == FORMAT:
+    if description["format"] in READABLE_FORMATS:
         with reporting_damage(folder):
             for form in forms:
                 if form.matches(description):

@@ -1,22 +1,25 @@
 """What a saved system remembers of its training clips, so that a test on them is noticed."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
 
 import pandas as pd
 
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import grouped_by, groups_of
-from tonebench.records import Finding
+from tonebench.corpora.fingerprints import StoredFingerprints
+from tonebench.corpora.groups import is_among
+from tonebench.records import Finding, Severity
 from tonebench.wording import count, listing
 
 _HASH_DIGITS = 16
-_DATAFRAME_NAME = "table"  # every corpus from a DataFrame has this name, so it identifies none
+_DESCRIBED = ("corpus", "published", "clips", "grouped_by", "groups", "sounds")
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The corpus, speakers and audio that a system was trained on, as system.json stores them."""
+    """The corpus, speakers and audio that a system was trained on."""
 
     corpus: str
     published: str | None  # the corpus's name in the catalogue
@@ -24,6 +27,10 @@ class TrainingSet:
     grouped_by: str  # speaker, dialogue or clip
     groups: list[str]  # the names of those speakers or dialogues
     sounds: list[str]  # the start of each clip's audio hash, but for silent clips
+    # A function, because making them decodes every clip, and not every run saves its system. It is
+    # None for a system that was saved without them.
+    fingerprints: Callable[[], StoredFingerprints] | None
+    _is_copy: dict[str, bool] = field(default_factory=dict, init=False, repr=False)  # by audio hash
 
     @classmethod
     def of(cls, audit: Audit, clips: pd.DataFrame) -> "TrainingSet":
@@ -37,36 +44,68 @@ class TrainingSet:
             grouped_by=unit,
             groups=[] if unit == "clip" else sorted(set(groups_of(clips))),
             sounds=sorted(set(_short_hashes(clips[~clips["silent"]]))),
+            fingerprints=cache(lambda: StoredFingerprints.of(clips)),
         )
 
-    def is_from(self, audit: Audit) -> bool:
-        """Whether the audited corpus has the training corpus's name, or any of its audio."""
-        if self.corpus == audit.corpus.name and self.corpus != _DATAFRAME_NAME:
-            return True
-        return bool(_short_hashes(audit.clips).isin(self.sounds).any())
+    def description(self) -> dict[str, object]:
+        """Return what system.json stores, which is all but the fingerprints."""
+        return {name: getattr(self, name) for name in _DESCRIBED}
+
+    def exposure(self, audit: Audit) -> str:
+        """Say whether the audited corpus is the training corpus, another one, or may be either.
+
+        Only the catalogue can show that two corpora differ. A user's table that shares no audio
+        with the training clips may hold other speakers of their corpus, whatever it is called.
+        """
+        entry = audit.corpus.entry
+        if (entry and entry.name == self.published) or self._was_trained_on(audit.clips).any():
+            return "in-distribution"
+        return "cross-corpus" if self._is_another_published(audit) else "undeclared"
 
     def leaks(self, system: str, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
         """Yield an error for test clips that were trained on, and one for shared speakers."""
         yield from self._shared_clips(system, audit, tested)
         yield from self._shared_groups(system, audit, tested)
+        if self.fingerprints is None:
+            yield _exact_copies_only(system, audit)
+
+    def _is_another_published(self, audit: Audit) -> bool:
+        entry = audit.corpus.entry
+        return bool(entry and self.published and entry.name != self.published)
+
+    def _is_identical(self, clips: pd.DataFrame) -> pd.Series:
+        return _short_hashes(clips).isin(self.sounds)
+
+    def _was_trained_on(self, clips: pd.DataFrame) -> pd.Series:
+        """Mark the inspected clips that are training clips, or edited copies of them."""
+        is_identical = self._is_identical(clips)
+        if self.fingerprints is None:
+            return is_identical
+        new = clips[~is_identical & ~clips["audio_hash"].isin(list(self._is_copy))]
+        is_copy = self.fingerprints().recognises(new)
+        self._is_copy.update(zip(new["audio_hash"], is_copy, strict=True))
+        return is_identical | clips["audio_hash"].map(self._is_copy).eq(True)
 
     def _shared_clips(self, system: str, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
-        ids = tested["id"][_short_hashes(tested).isin(self.sounds)]
-        if len(ids):
-            message = (
-                f"{system} was trained on {len(ids):,} of these {count(len(tested), 'test clip')} "
-                f"({listing(ids, limit=3)}), so its scores here are not those of a test."
-            )
-            yield Finding("trained_on_test", "error", audit.corpus.name, message, tuple(ids))
+        shared = tested[self._was_trained_on(tested)]
+        if shared.empty:
+            return
+        ids = shared["id"]
+        message = (
+            f"{system} was trained on {len(ids):,} of these {count(len(tested), 'test clip')} "
+            f"({listing(ids, limit=3)}), so its scores here are not those of a test."
+        )
+        if edited := int((~self._is_identical(shared)).sum()):
+            message += f" For {edited:,} of them, it had the same recording in an edited form."
+        yield Finding("trained_on_test", "error", audit.corpus.name, message, tuple(ids))
 
     def _shared_groups(self, system: str, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
-        entry = audit.corpus.entry
-        if entry and self.published and entry.name != self.published:
+        if self._is_another_published(audit):
             return  # each published corpus counts its own speakers from 1
         unit = self.grouped_by
         if unit not in tested:
             return
-        shared = tested[tested[unit].isin(self.groups)]
+        shared = tested[is_among(tested[unit], pd.Series(self.groups))]
         if len(shared):
             names = sorted(set(shared[unit]))
             message = (
@@ -76,6 +115,17 @@ class TrainingSet:
             )
             ids = tuple(shared["id"])
             yield Finding(f"{unit}_overlap", "error", audit.corpus.name, message, ids)
+
+
+def _exact_copies_only(system: str, audit: Audit) -> Finding:
+    """Say what could not be checked. Edited copies are far likelier in a user's own table."""
+    severity: Severity = "info" if audit.corpus.entry else "warning"
+    message = (
+        f"{system} was saved in format 1, so only exact copies of its training clips can be "
+        "checked. A re-encoded, resampled, trimmed or quieter copy would go unnoticed. Train it "
+        "again, or run `tonebench audit` on this corpus with --against its training corpus."
+    )
+    return Finding("exact_copies_only", severity, audit.corpus.name, message)
 
 
 def _short_hashes(clips: pd.DataFrame) -> pd.Series:
