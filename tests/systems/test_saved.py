@@ -1,9 +1,11 @@
+import hashlib
 import json
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 
 import tonebench
 from tests.support import FIXTURES, WHISPER, headline, messages, run_command, save_tiny_model
@@ -15,6 +17,7 @@ from tonebench.systems.system import SavedFiles
 from tonebench.systems.training_set import TrainingSet
 
 FORMAT_1 = FIXTURES / "system-format-1"
+FORMAT_2 = FIXTURES / "system-format-2"
 
 
 @pytest.fixture
@@ -78,6 +81,38 @@ def test_a_damaged_or_newer_system_is_refused(clips, tmp_path):
             tonebench.evaluate(clips, folder)
 
 
+def test_damaged_fingerprints_are_refused_with_the_cause(clips, tmp_path):
+    folder = tonebench.train(clips, "acoustic", tmp_path / "saved")
+    path = folder / saved.FINGERPRINTS
+    whole = json.loads((folder / "system.json").read_text())
+    arrays = safetensors.numpy.load(path.read_bytes())
+
+    def assert_refused(cause, files):
+        (folder / "system.json").write_text(json.dumps(whole | {"files": files}))
+        with pytest.raises(InputError, match=cause):
+            open_systems(folder)
+
+    path.write_bytes(path.read_bytes()[:-1])
+    assert_refused("fingerprints.safetensors is missing, or has changed", whole["files"])
+    assert_refused("does not list fingerprints", {saved.WEIGHTS: whole["files"][saved.WEIGHTS]})
+    for cause, content in {
+        "not in the safetensors format": path.read_bytes(),
+        "signatures are not rows": safetensors.numpy.save({"fingerprints": arrays["fingerprints"]}),
+        "a signature for each": safetensors.numpy.save(
+            arrays | {"signatures": arrays["signatures"][1:]}
+        ),
+    }.items():
+        path.write_bytes(content)
+        assert_refused(cause, whole["files"] | {path.name: hashlib.sha256(content).hexdigest()})
+
+
+def test_describing_a_training_set_decodes_nothing_until_it_is_saved(clips, fresh_cache):
+    audit = audit_corpus(tonebench.load(clips))
+    training = TrainingSet.of(audit, audit.clips.assign(path="gone.wav"))
+    with pytest.raises(InputError, match="can no longer be read"):
+        training.fingerprints()
+
+
 def test_training_replaces_only_a_saved_system(clips, tmp_path):
     with pytest.raises(InputError, match="not a saved system"):
         tonebench.train(clips, "acoustic", tmp_path)
@@ -126,21 +161,22 @@ def expected_provenance(stored):
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "tolerance"),
+    ("folder", "options", "tolerance"),
     [
-        ("acoustic", "", 2e-3),
-        ("whisper", "", 2e-3),
-        ("finetune", "", 1e-4),
-        ("lora", f"+likelihood+base={FORMAT_1 / 'lora-base'}", 1e-3),
+        (FORMAT_1 / "acoustic", "", 2e-3),
+        (FORMAT_1 / "whisper", "", 2e-3),
+        (FORMAT_1 / "finetune", "", 1e-4),
+        (FORMAT_1 / "lora", f"+likelihood+base={FORMAT_1 / 'lora-base'}", 1e-3),
+        (FORMAT_2 / "acoustic", "", 2e-3),
     ],
-    ids=["acoustic", "whisper", "finetune", "lora"],
+    ids=["acoustic", "whisper", "finetune", "lora", "format 2"],
 )
-def test_a_system_saved_in_format_1_opens_whole(name, options, tolerance):
-    stored = json.loads((FORMAT_1 / name / "system.json").read_text())
-    expected = pd.read_csv(FORMAT_1 / f"{name}.csv", index_col="id").sort_index()
+def test_a_system_saved_in_any_format_opens_whole(folder, options, tolerance):
+    stored = json.loads((folder / "system.json").read_text())
+    expected = pd.read_csv(folder.with_suffix(".csv"), index_col="id").sort_index()
     clips = tonebench.load("demo").clips.query("speaker >= 'v09'")[::6]
 
-    result = tonebench.evaluate(clips, f"{FORMAT_1 / name}{options}", split="speakers:2")
+    result = tonebench.evaluate(clips, f"{folder}{options}", split="speakers:2")
 
     predicted = probabilities(result)
     assert list(predicted.columns) == [f"p_{label}" for label in stored["classes"]]

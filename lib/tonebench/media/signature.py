@@ -13,8 +13,8 @@ from tonebench.media.fingerprint import MAX_SAMPLES
 
 _PEAK_BITS = 1024  # one for each hertz
 _LEVELS = 512  # one for every second hertz, in half a byte
-_PEAK_BYTES = _PEAK_BITS // 8
-BYTES = _PEAK_BYTES + _LEVELS // 2
+PEAK_BYTES = _PEAK_BITS // 8
+BYTES = PEAK_BYTES + _LEVELS // 2
 
 MAX_DIFFERING_PEAKS = 358  # other takes of the same words differ in about 512
 MIN_LEVEL_SIMILARITY = 0.85
@@ -51,7 +51,7 @@ def is_same_recording(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     >>> is_same_recording(rows[[0, 0]], rows[[1, 2]]).tolist()
     [True, False]
     """
-    differing = np.bitwise_count(first[:, :_PEAK_BYTES] ^ second[:, :_PEAK_BYTES]).sum(axis=1)
+    differing = np.bitwise_count(first[:, :PEAK_BYTES] ^ second[:, :PEAK_BYTES]).sum(axis=1)
     is_same = differing <= MAX_DIFFERING_PEAKS
     similarity = (_unit_spectra(first[is_same]) * _unit_spectra(second[is_same])).sum(axis=1)
     is_same[is_same] = similarity >= MIN_LEVEL_SIMILARITY
@@ -70,7 +70,7 @@ def _magnitudes(samples: np.ndarray) -> np.ndarray:
 
 def _unit_spectra(signatures: np.ndarray) -> np.ndarray:
     """Return the magnitudes that the signatures' levels stand for, with each row of length 1."""
-    packed_levels = signatures[:, _PEAK_BYTES:]
+    packed_levels = signatures[:, PEAK_BYTES:]
     levels = np.hstack([packed_levels >> 4, packed_levels & _TOP_LEVEL])
     magnitudes = levels.astype(np.float32) ** 2
     return magnitudes / np.linalg.norm(magnitudes, axis=1, keepdims=True).clip(min=1)
