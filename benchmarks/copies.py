@@ -1,6 +1,6 @@
 """How well a saved system recognises its training audio, beside `tonebench audit --against`.
 
-    python -m benchmarks.copies recall|false-alarms|cost|scale
+    python -m benchmarks.copies recall|false-alarms|hard-cases|cost|scale
 
 It needs RAVDESS, EMO-DB and CREMA-D, and the corpus `noise`, under TONEBENCH_DATA. Each part takes
 up to a few minutes.
@@ -34,6 +34,7 @@ from tonebench.systems.training_set import TrainingSet
 
 CORPORA = ("ravdess", "emodb", "crema-d")
 CLIPS_EDITED = 100  # of each corpus
+CLIPS_TIMED = 500
 SPEEDS = (0.80, 0.84, 0.88, 0.92, 0.96, 1.0, 1.04, 1.08, 1.12, 1.16, 1.20)
 
 Edit = Callable[[np.ndarray], np.ndarray]
@@ -47,6 +48,10 @@ def by_way_of(rate: int) -> Edit:
     return lambda samples: soxr.resample(
         soxr.resample(samples, SAMPLE_RATE, rate), rate, SAMPLE_RATE
     )
+
+
+def with_noise(noise: np.ndarray, snr_db: float) -> Edit:
+    return lambda samples: add_noise(samples, np.resize(noise, len(samples)), snr_db)
 
 
 def speech_of(samples: np.ndarray) -> np.ndarray:
@@ -141,17 +146,19 @@ def false_alarms(folder: Path) -> None:
         print(f"{audit.corpus.name}, each speaker left out: {alarms_over_speakers(audit)}")
     print_closest_pair(pd.concat(audit.clips for audit in audits))
 
+
+def hard_cases(folder: Path) -> None:
+    """Count false alarms between speakers whose clips have much in common, or are very short."""
     room = simulate_room(1.0, np.random.RandomState(0))
     noise = read_audio(audio_files(Path(os.environ["TONEBENCH_DATA"], "noise"))[-1]).samples
     shared: dict[str, Edit] = {
         "one room, RT60 1 s": lambda samples: 0.3 * reverberate(samples, room),
-        "one noise at 10 dB": lambda samples: add_noise(
-            samples, np.resize(noise, len(samples)), 10
-        ),
-        "one noise at 0 dB": lambda samples: add_noise(samples, np.resize(noise, len(samples)), 0),
+        "one noise at 10 dB": with_noise(noise, 10),
+        "one noise at 5 dB": with_noise(noise, 5),
+        "one noise at 0 dB": with_noise(noise, 0),
         "0.3 s of each clip": lambda samples: speech_of(samples)[:4800],
     }
-    clips = held_out(audits[0]).groupby("speaker").head(20)
+    clips = held_out(audited("ravdess")).groupby("speaker").head(20)
     for name, edit in shared.items():
         print(f"ravdess, {name}: {alarms_over_speakers(edited(clips, edit, folder))}")
 
@@ -180,18 +187,17 @@ def print_closest_pair(clips: pd.DataFrame) -> None:
 
 
 def cost(folder: Path) -> None:
-    """Time each corpus's fingerprints from an empty cache, and a search for another's clips."""
-    os.environ["TONEBENCH_CACHE"] = str(folder)
+    """Time the fingerprints of some clips from an empty cache, and a search for other clips."""
     audits = [audited(corpus) for corpus in CORPORA]
+    os.environ["TONEBENCH_CACHE"] = str(folder)
     for source, target in zip(audits, [*audits[1:], audits[0]], strict=True):
-        clips = len(source.clips)
         start = time.process_time()
-        stored = StoredFingerprints.of(source.clips)
+        stored = StoredFingerprints.of(source.clips.sample(CLIPS_TIMED, random_state=0))
         made = time.process_time()
         stored.recognises(target.clips)
         print(
-            f"{source.corpus.name}: {len(stored.to_bytes()) / clips:.0f} bytes and "
-            f"{1000 * (made - start) / clips:.1f} ms of CPU for a clip; "
+            f"{source.corpus.name}: {len(stored.to_bytes()) / CLIPS_TIMED:.0f} bytes and "
+            f"{1000 * (made - start) / CLIPS_TIMED:.1f} ms of CPU for a clip; "
             f"{time.process_time() - made:.2f} s to search for {target.corpus.name}'s clips"
         )
 
@@ -201,7 +207,8 @@ def scale(folder: Path) -> None:
     audits = [audited(corpus) for corpus in CORPORA]
     fingerprints = []
     signatures = []
-    for clip in pd.concat(distinct_sounds(audit.clips) for audit in audits).itertuples():
+    sounds = distinct_sounds(pd.concat(audit.clips for audit in audits))
+    for clip in sounds.drop_duplicates("recording").itertuples():
         samples = samples_of(clip)
         for speed in SPEEDS:
             played = soxr.resample(samples, speed * SAMPLE_RATE, SAMPLE_RATE, "LQ")
@@ -218,12 +225,22 @@ def scale(folder: Path) -> None:
         print(f"{name}: {found} of {len(copies)} in {time.process_time() - start:.1f} s of CPU")
 
     start = time.process_time()
-    for _ in fingerprint.similar_between(stored.fingerprints, stored.fingerprints):
-        pass
-    print(f"One search for as many clips: {time.process_time() - start:.1f} s of CPU")
+    mistaken: set[int] = set()
+    for rows, others in fingerprint.similar_between(stored.fingerprints, stored.fingerprints):
+        rows, others = rows[rows != others], others[rows != others]
+        is_same = signature.is_same_recording(stored.signatures[rows], stored.signatures[others])
+        mistaken.update(rows[is_same])
+    seconds = time.process_time() - start
+    print(f"Each sought among the others: {len(mistaken)} false alarms in {seconds:.1f} s of CPU")
 
 
-PARTS = {"recall": recall, "false-alarms": false_alarms, "cost": cost, "scale": scale}
+PARTS = {
+    "recall": recall,
+    "false-alarms": false_alarms,
+    "hard-cases": hard_cases,
+    "cost": cost,
+    "scale": scale,
+}
 
 
 def main() -> None:
