@@ -51,7 +51,7 @@ def in_a_cell(source):
 
 
 def in_weights(label):
-    layer = torch.nn.Linear(1, 1, dtype=torch.bfloat16)
+    layer = torch.nn.Linear(1, 1, bias=False, dtype=torch.bfloat16)
     torch.nn.init.constant_(layer.weight, label == "sad")
     return versioned(lambda _: "sad" if layer.weight.item() else "angry")
 
@@ -114,17 +114,20 @@ def test_what_cannot_be_looked_into_is_not_cached(clips, capsys):
 
 SCRIPT = """
 import sys
-import openai, torch, tonebench
+import openai, pandas, torch, tonebench
 
 class Model:
     version = "1"
 
     def __init__(self):
         torch.manual_seed(0)
-        self.network = torch.nn.Linear(2000, 2000)
+        self.network = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(2000, 2000))
+        self.table = pandas.DataFrame({"label": ["sad"]})
         self.client = openai.OpenAI(base_url="http://127.0.0.1:9/v1", api_key="none")
         self.classes = {"angry", "happy", "neutral", "sad"}
         self.calls = 0
+        for name in self.classes:  # in an order of this process's own
+            setattr(self, name, 0)
 
     def __call__(self, samples):
         self.calls += 1

@@ -15,12 +15,19 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property
 from pickle import PickleBuffer
-from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+)
 
 from tonebench.systems.user_modules import is_library
 
@@ -29,10 +36,6 @@ _PLAIN = (type(None), bool, int, float, complex, str)
 _PLUMBING = (
     type(threading.Lock()),
     type(threading.RLock()),
-    threading.Thread,
-    Executor,
-    ContextVar,
-    socket.socket,
     ssl.SSLContext,
     logging.Handler,
     weakref.finalize,
@@ -57,8 +60,10 @@ def hash_function(function: object) -> str:
     home = function.__module__ if isinstance(function, FunctionType) else None
     try:
         return _Hasher(home).digest(function).hex()
-    except RecursionError:
-        raise OpaqueValue("a structure that is nested too deeply") from None
+    except OpaqueValue:
+        raise
+    except Exception as error:  # looking into a user's objects may run their code
+        raise OpaqueValue(f"something whose reading raises {type(error).__name__}") from error
 
 
 class _Hasher:
@@ -110,6 +115,8 @@ class _Hasher:
                 return [value.__func__, value.__self__]
             case staticmethod() | classmethod():
                 return [value.__func__]
+            case GetSetDescriptorType():
+                return [value.__qualname__]
             case property():
                 return [value.fget]
             case cached_property():
@@ -121,6 +128,12 @@ class _Hasher:
                 return [value.__name__, _members(value) if is_own else None]
             case weakref.ref():
                 return [value()]
+            case ContextVar():
+                return [value.name, value.get(None)]
+            case socket.socket():
+                with suppress(OSError):  # it is not connected
+                    return [value.getpeername()]
+                return []
             case io.IOBase() if hasattr(value, "name") or value in (sys.stdout, sys.stderr):
                 return [getattr(value, "name", None)]
             case _ if isinstance(value, _PLUMBING):
@@ -160,7 +173,7 @@ class _Hasher:
             raise OpaqueValue(f"a {cls.__module__}.{cls.__qualname__}") from error
         attributes = getattr(value, "__dict__", {})
         if self._is_own(cls.__module__):  # it may leave its model out of a pickle
-            return [cls, state, attributes]
+            return [cls, state, _by_name(attributes)]
         return [cls, state, attributes.get("__wrapped__")]  # `functools.cache` stores only a name
 
 
@@ -170,15 +183,23 @@ def _state(value: object) -> object:
         numbers = value.detach().cpu()
         numbers = numbers.dequantize() if numbers.is_quantized else numbers.to_dense()
         content = numbers.contiguous().view(-1).view(torch.uint8).numpy()
-        return [str(value.dtype), list(value.shape), PickleBuffer(content)]
-    if isinstance(value, threading.local):
-        return vars(value)
+        return [str(value.dtype), list(value.shape), hashlib.sha256(content).digest()]
+    # A network with weight norm, such as wav2vec 2.0, refuses to be pickled.
+    if isinstance(value, threading.local) or (torch and isinstance(value, torch.nn.Module)):
+        return _by_name(vars(value))
     reduce = copyreg.dispatch_table.get(type(value))
     state = reduce(value) if reduce else value.__reduce_ex__(5)
     if isinstance(state, str):
         return state
-    # The fourth and the fifth part are the items of a list and of a mapping, as iterators.
-    return [*state[:3], *(list(items or ()) for items in state[3:5])]
+    # The last two parts are the items of a list and of a mapping, as iterators.
+    return [*state[:2], *map(_by_name, state[2:3]), *(list(items or ()) for items in state[3:5])]
+
+
+def _by_name(attributes: object) -> object:
+    """Sort an object's attributes, which some libraries set in another order in each process."""
+    if type(attributes) is dict and all(isinstance(name, str) for name in attributes):
+        return {name: attributes[name] for name in sorted(attributes)}
+    return attributes
 
 
 def _members(holder: type | ModuleType) -> dict[str, object]:
