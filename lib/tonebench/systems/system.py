@@ -108,6 +108,11 @@ class System:
         """Return what identifies the system. Its `method` is a phrase for the methods paragraph."""
         raise NotImplementedError
 
+    def check_saveable(self) -> None:
+        """Refuse a system that cannot be saved, so that no training is wasted on it."""
+        if type(self).saved_files is System.saved_files:
+            self.saved_files(pd.DataFrame(), seed=0)
+
     def saved_files(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
     ) -> SavedFiles:
