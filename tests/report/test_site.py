@@ -107,5 +107,5 @@ def test_one_failure_in_a_batch_loses_no_other_run(tmp_path):
         "Run 2 failed",
         "Run 3 failed",
     ]
-    runs = map(tonebench.reopen, (tmp_path / "reports").iterdir())
+    runs = map(tonebench.reopen, (tmp_path / "reports").glob("leaderboard-*"))
     assert sorted(run._record.parameters["scheme"] for run in runs) == ["four", "seven"]

@@ -76,7 +76,7 @@ def _convert(name: str, value: object, annotation: str) -> object:
     if of_list := re.fullmatch(r"list(?:\[(.+)\])?", annotation):
         return [_convert(name, item, of_list[1] or _UNTYPED) for item in _as_list(name, value)]
     if of_dict := re.fullmatch(r"dict(?:\[\w+, (.+)\])?", annotation):
-        items = _as_mapping(name, value).items()
+        items = as_mapping(name, value).items()
         return {key: _convert(name, item, of_dict[1] or _UNTYPED) for key, item in items}
     converters = {"str": as_text, "bool": as_bool, "int": as_int, "float": _as_float}
     return converters[annotation](name, value) if annotation in converters else value
@@ -124,7 +124,7 @@ def _as_list(name: str, value: object) -> list[object]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _as_mapping(name: str, value: object) -> Mapping[object, object]:
+def as_mapping(name: str, value: object) -> Mapping[object, object]:
     if isinstance(value, str):
         value = parse_document(value, f"The parameter {name}")
     if not isinstance(value, Mapping):
