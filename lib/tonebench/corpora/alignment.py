@@ -1,7 +1,7 @@
 """Several corpora cut down to the classes that they share, for a test across them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import pandas as pd
@@ -23,12 +23,14 @@ _FOLDS = 5
 class AlignedCorpora:
     """Audited corpora with the same classes.
 
-    The first is the one under study. One without a split is too small for folds.
+    The first is the one under study. One without a split is too small for folds. `pairs` has, if
+    they were asked for, each two corpora that share more classes than all do.
     """
 
     corpora: list[Audit]
     classes: list[str]
     findings: list[Finding]
+    pairs: list["AlignedCorpora"] = field(default_factory=list)
 
     def __repr__(self) -> str:
         sizes = [f"{a.corpus.name} ({count(len(a.clips), 'clip')})" for a in self.corpora]
@@ -43,9 +45,12 @@ class AlignedCorpora:
 
 
 def align(
-    home: Audit, others: Sequence[Corpus], seed: int, skip_unreadable: bool
+    home: Audit, others: Sequence[Corpus], seed: int, skip_unreadable: bool, pairs: bool = False
 ) -> AlignedCorpora:
-    """Cut all corpora to their shared classes, audit the others, and look for shared audio."""
+    """Cut all corpora to their shared classes, audit the others, and look for shared audio.
+
+    With `pairs`, do the same for each two of them that share more classes.
+    """
     classes = shared_classes([home.corpus, *others])
     audits = [_restrict_audit(home, classes)]
     findings = []
@@ -61,7 +66,20 @@ def align(
     recordings = recording_ids(pd.concat([a.clips for a in audits], keys=range(len(audits))))
     for number, audit in enumerate(audits):
         audits[number] = replace(audit, clips=audit.clips.assign(recording=recordings[number]))
-    return AlignedCorpora(audits, classes, findings)
+    richer = _align_pairs(home, others, len(classes), seed, skip_unreadable) if pairs else []
+    return AlignedCorpora(audits, classes, findings, list(richer))
+
+
+def _align_pairs(
+    home: Audit, others: Sequence[Corpus], common: int, seed: int, skip_unreadable: bool
+) -> Iterator[AlignedCorpora]:
+    for first, second in combinations([home.corpus, *others], 2):
+        classes = shared_classes([first, second])
+        if len(classes) > common:
+            audit = home
+            if first is not home.corpus:
+                audit = _audit_with_folds(_restrict_corpus(first, classes), seed, skip_unreadable)
+            yield align(audit, [second], seed, skip_unreadable)
 
 
 def training_clips(source: Audit, target: Audit) -> pd.DataFrame:
@@ -94,6 +112,19 @@ def shared_classes(corpora: Sequence[Corpus]) -> list[str]:
             f"{'; '.join(each)}."
         )
     return sorted(name for name in corpora[0].class_counts if label_key(name) in keys)
+
+
+def to_shared_classes(corpora: Sequence[Corpus]) -> list[Corpus]:
+    """Cut corpora to the classes that all have. Each gains a finding that counts what it loses."""
+    classes = shared_classes(corpora)
+    restricted = []
+    for corpus in corpora:
+        findings = corpus.findings
+        if lost := _lost_classes(corpus, classes):
+            message = f"Left out, since not every corpus has them: {listing(lost, limit=12)}."
+            findings += (Finding("classes_left_out", "info", corpus.name, message),)
+        restricted.append(replace(_restrict_corpus(corpus, classes), findings=findings))
+    return restricted
 
 
 def _restrict_corpus(corpus: Corpus, classes: list[str]) -> Corpus:
@@ -137,12 +168,16 @@ def _is_unusable(findings: list[Finding]) -> bool:
     return any(finding.kind == "unusable_split" for finding in findings)
 
 
-def _left_out(corpora: Sequence[Corpus], classes: list[str]) -> Iterator[Finding]:
+def _lost_classes(corpus: Corpus, classes: list[str]) -> list[str]:
+    """Describe each of a corpus's other classes, such as `calm (192)`."""
     keys = set(map(label_key, classes))
+    counts = sorted(corpus.class_counts.items())
+    return [f"{name} ({clips:,})" for name, clips in counts if label_key(name) not in keys]
+
+
+def _left_out(corpora: Sequence[Corpus], classes: list[str]) -> Iterator[Finding]:
     for corpus in corpora:
-        counts = sorted(corpus.class_counts.items())
-        lost = [f"{name} ({clips:,})" for name, clips in counts if label_key(name) not in keys]
-        if lost:
+        if lost := _lost_classes(corpus, classes):
             others = listing(other.name for other in corpora if other is not corpus)
             message = (
                 f"The test across corpora with {others} leaves out the classes that are not "

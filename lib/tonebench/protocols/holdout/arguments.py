@@ -1,0 +1,141 @@
+"""Reading a holdout's corpora and split. Nothing here decodes audio or loads a model."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import pandas as pd
+
+from tonebench.corpora.alignment import to_shared_classes
+from tonebench.corpora.catalogue import corpus_key
+from tonebench.corpora.corpus import Corpus, grouped_by, groups_of
+from tonebench.corpora.locate import CorpusSource, load_corpus
+from tonebench.corpora.own_table import LoadOptions
+from tonebench.corpora.schemes import LabelScheme, SchemeSource, apply_scheme, open_scheme
+from tonebench.corpora.splits import DEFAULT, check_seed, make_split, parse_split
+from tonebench.errors import InputError
+from tonebench.evaluation.sources import Corpora, named_corpora
+from tonebench.wording import count, suggestion
+
+_ACROSS_FORMS = ("corpora", "pooled:5")
+
+
+class Design(NamedTuple):
+    """What a holdout trains on and tests on.
+
+    Attributes:
+        kind: `separate` trains and tests within each corpus, `corpora` leaves one corpus out at a
+            time, and `pooled` trains on all of them and tests on held-out speakers of each.
+        split: How each corpus is split, or None if it is tested whole.
+    """
+
+    kind: Literal["separate", "corpora", "pooled"]
+    split: str | None
+
+    @property
+    def trains_together(self) -> bool:
+        return self.kind != "separate"
+
+
+def parse_design(split: str | os.PathLike[str], seed: int, corpora: int) -> Design:
+    """Parse --split for a run on that many corpora, and check the seed."""
+    check_seed(seed)
+    text = os.fspath(split)
+    if text == "corpora":
+        design = Design("corpora", None)
+    elif pooled := re.fullmatch(r"pooled(?::(\d{1,9}))?", text):
+        if pooled[1] and int(pooled[1]) < 2:
+            raise InputError(f"The split {text} needs at least 2 folds.")
+        design = Design("pooled", f"speakers:{pooled[1]}" if pooled[1] else DEFAULT)
+    else:
+        _check_own_split(text, seed, corpora)
+        return Design("separate", text)
+    if corpora < 2:
+        raise InputError(f"The split {text} trains across corpora, so name at least two.")
+    return design
+
+
+def _check_own_split(split: str, seed: int, corpora: int) -> None:
+    try:
+        parse_split(split, seed)
+    except InputError as error:
+        if corpora < 2:
+            raise
+        also = "Across corpora, the splits are corpora and pooled:K."
+        raise InputError(f"{error} {also}{suggestion(split, _ACROSS_FORMS)}") from None
+
+
+def name_sources(corpus: Corpora) -> list[tuple[str, CorpusSource]]:
+    """List corpora as (name, source). Several DataFrames without names are numbered."""
+    sources = named_corpora(corpus)
+    if not sources:
+        raise InputError("Name at least one corpus.")
+    nameless = [not name and isinstance(source, pd.DataFrame) for name, source in sources]
+    if sum(nameless) < 2:
+        return sources
+    return [
+        (f"table-{number}" if nameless[number - 1] else name, source)
+        for number, (name, source) in enumerate(sources, start=1)
+    ]
+
+
+def read_corpora(
+    corpus: Corpora, scheme: SchemeSource, options: LoadOptions, *, together: bool
+) -> list[Corpus]:
+    """Read the corpora's tables in a scheme's classes.
+
+    Corpora that are trained on `together` are cut to the classes that they share, unless the scheme
+    lists every class to keep.
+    """
+    label_scheme = read_scheme(scheme)
+    corpora = []
+    for name, source in name_sources(corpus):
+        loaded = load_corpus(source, options)
+        loaded.require_one_label()
+        corpora.append(apply_scheme(loaded.renamed(name) if name else loaded, label_scheme))
+    keys = Counter(corpus_key(loaded.name) for loaded in corpora)
+    for loaded in corpora:
+        if keys[corpus_key(loaded.name)] > 1:
+            raise InputError(
+                f"Two corpora are named {loaded.name!r}. Leave one out, or name them: write "
+                "NAME=CORPUS, or in Python give a mapping."
+            )
+    if together and len(corpora) > 1 and label_scheme.keeps_unlisted:
+        return to_shared_classes(corpora)
+    return corpora
+
+
+def read_scheme(scheme: SchemeSource) -> LabelScheme:
+    """Open a scheme, and refuse a value of any other type."""
+    if not isinstance(scheme, str | os.PathLike) and not hasattr(scheme, "keys"):
+        raise InputError(
+            f"A scheme is a name, a file or a mapping such as {{'classes': ['angry', 'sad']}}, "
+            f"not {scheme!r:.60}."
+        )
+    return open_scheme(scheme)
+
+
+def require_splittable(corpora: Sequence[Corpus], design: Design, trains: bool) -> None:
+    """Refuse a split that the tables alone rule out. Only a run that `trains` needs folds."""
+    if design.split is None:
+        return
+    spec = parse_split(design.split, seed=0)
+    for corpus in corpora:
+        clips = corpus.clips.dropna(subset="label")
+        if clips["label"].nunique() < 2:
+            continue  # the audit names that as the cause
+        groups = groups_of(clips).nunique()
+        is_too_small = trains and spec.kind == "speakers" and groups < (spec.folds or 2)
+        if is_too_small and design.kind == "pooled":
+            fewer = f"--split pooled:{groups}, or " if groups > 1 else ""
+            raise InputError(
+                f"{corpus.name} has {count(groups, grouped_by(clips))}, too few for {spec.folds} "
+                f"folds. Use {fewer}--split corpora."
+            )
+        lacks_column = spec.kind == "column" and "split" not in clips
+        lacks_speakers = trains and design.split == "speakers:all" and grouped_by(clips) == "clip"
+        if is_too_small or lacks_column or lacks_speakers:
+            # The split refuses these in its own words, as it would after the audio was decoded.
+            make_split(spec, corpus, clips.assign(recording=clips["id"], silent=False), seed=0)
