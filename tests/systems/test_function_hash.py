@@ -114,7 +114,7 @@ def test_what_cannot_be_looked_into_is_not_cached(clips, capsys):
 
 SCRIPT = """
 import sys
-import openai, pandas, torch, tonebench
+import openai, pandas, torch, tonebench, transformers
 
 class Model:
     version = "1"
@@ -122,6 +122,7 @@ class Model:
     def __init__(self):
         torch.manual_seed(0)
         self.network = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(2000, 2000))
+        self.config = transformers.GenerationConfig.from_model_config(transformers.GPT2Config())
         self.table = pandas.DataFrame({"label": ["sad"]})
         self.client = openai.OpenAI(base_url="http://127.0.0.1:9/v1", api_key="none")
         self.classes = {"angry", "happy", "neutral", "sad"}

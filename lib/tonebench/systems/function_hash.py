@@ -40,6 +40,7 @@ _PLUMBING = (
     logging.Handler,
     weakref.finalize,
 )
+_PER_PROCESS = {"_original_object_hash"}  # transformers keeps `hash(config)` in this attribute
 _IMMUTABLE_TYPE_FLAG = 1 << 8  # of a class that is built into Python or an extension
 
 
@@ -198,7 +199,7 @@ def _state(value: object) -> object:
 def _by_name(attributes: object) -> object:
     """Sort an object's attributes, which some libraries set in another order in each process."""
     if type(attributes) is dict and all(isinstance(name, str) for name in attributes):
-        return {name: attributes[name] for name in sorted(attributes)}
+        return {name: attributes[name] for name in sorted(attributes.keys() - _PER_PROCESS)}
     return attributes
 
 
