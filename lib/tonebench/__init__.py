@@ -7,10 +7,13 @@ from tonebench.errors import InputError
 
 if TYPE_CHECKING:
     from tonebench.api import (
+        Probe,
         Result,
         audit,
         available,
         evaluate,
+        features,
+        folds,
         load,
         notebook_parameters,
         publish,
@@ -23,11 +26,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "InputError",
+    "Probe",
     "Result",
     "__version__",
     "audit",
     "available",
     "evaluate",
+    "features",
+    "folds",
     "load",
     "notebook_parameters",
     "publish",

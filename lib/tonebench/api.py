@@ -20,6 +20,7 @@ from tonebench.evaluation.recording import stamp_record
 from tonebench.evaluation.sources import Corpora
 from tonebench.folders import expand_user
 from tonebench.models.cluster import use_scheduler
+from tonebench.parts import features, folds
 from tonebench.progress import say
 from tonebench.protocols import holdout, leaderboard
 from tonebench.records import Finding, Record, by_severity
@@ -30,6 +31,7 @@ from tonebench.report.parameters import as_bool, as_int, as_text, is_none
 from tonebench.result import Result, build_report, reopen
 from tonebench.runs import REPORTS, notebook_parameters, run
 from tonebench.systems import saved
+from tonebench.systems.estimator import Probe
 from tonebench.systems.registry import KINDS, Systems, open_systems
 from tonebench.systems.training_set import TrainingSet
 from tonebench.tables.documents import Pairs
@@ -40,10 +42,13 @@ if TYPE_CHECKING:
     from distributed.deploy import Cluster
 
 __all__ = [
+    "Probe",
     "Result",
     "audit",
     "available",
     "evaluate",
+    "features",
+    "folds",
     "load",
     "notebook_parameters",
     "publish",

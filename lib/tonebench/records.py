@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -273,9 +273,13 @@ def read_exposure(text: str, source: str) -> str:
     )
 
 
-def function_name(function: Callable[..., object]) -> str:
-    """Name a function as `module.function`. A callable object goes by its class."""
-    named = function if hasattr(function, "__qualname__") else type(function)
+def function_name(function: object) -> str:
+    """Name a function or a class as `module.name`. Any other object goes by its class."""
+    named = (
+        function
+        if hasattr(function, "__qualname__") and hasattr(function, "__name__")
+        else type(function)
+    )
     return f"{named.__module__ or '__main__'}.{named.__name__}".removeprefix("__main__.")
 
 

@@ -23,7 +23,7 @@ from tonebench.report.page import Block, show_items
 from tonebench.report.panels import Columns, Item, Plot
 from tonebench.result import Result
 from tonebench.systems.function import read_output
-from tonebench.systems.probe import Probe
+from tonebench.systems.probe import RidgeProbe
 from tonebench.systems.registry import open_systems
 
 __all__ = ["answers", "audit", "balance", "embeddings", "listen", "mistakes"]
@@ -168,7 +168,7 @@ def embeddings(checked: Audit, system: str, *, seed: int = 0) -> Block:
         ```
     """
     [probe] = open_systems(system)
-    if not isinstance(probe, Probe):
+    if not isinstance(probe, RidgeProbe):
         raise InputError(f"{system} has no features to map. Name acoustic or probe:MODEL.")
     clips = checked.clips.sample(min(len(checked.clips), _MAX_MAPPED), random_state=seed)
     features = scale(probe.features.matrix(clips).astype(float))

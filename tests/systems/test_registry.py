@@ -12,7 +12,7 @@ from tonebench.protocols import emova, multidialog
 from tonebench.protocols.emova import voice
 from tonebench.systems import saved
 from tonebench.systems.acoustic import AcousticFeatures
-from tonebench.systems.probe import Probe, restore_probe, saved_family
+from tonebench.systems.probe import RidgeProbe, restore_probe, saved_family
 from tonebench.systems.registry import KINDS, open_systems
 from tonebench.systems.specification import SAVED, Kind, Option, switch
 
@@ -62,7 +62,7 @@ def new_kind(monkeypatch):
     kind = Kind(
         usage="crossings",
         description="how often the sign changes",
-        build=lambda spec: Probe(spec.name, ZeroCrossings(), "zero crossings"),
+        build=lambda spec: RidgeProbe(spec.name, ZeroCrossings(), "zero crossings"),
         options=(Option("bands", int, 1, limits=(1, 4)), switch("quiet", in_name=False)),
         model="none",
         saved_form=saved.SavedForm(

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from tonebench.cache import hash_of
@@ -118,16 +119,21 @@ def audit_corpus(
     split: str | os.PathLike[str] | None = None,
     seed: int = 0,
     skip_unreadable: bool = False,
+    audio: bool = True,
 ) -> Audit:
     """Decode every labelled clip, make the folds that `split` names, and run all the checks.
 
     A fault becomes a finding. Call `require_usable` on the result to stop at a fatal one.
+    Without `audio`, no file is opened, and each clip counts as a recording of its own.
     """
     spec = None if split is None else parse_split(split, seed)
     if spec:
         corpus.require_one_label()
-    clips, unreadable = _inspect(corpus)
+    clips, unreadable = _inspect(corpus, audio)
     findings = [*corpus.findings, *checks.check_clips(corpus, clips)]
+    if not audio:
+        message = "There is no audio, so silent clips and copies of test clips were not looked for."
+        findings.append(Finding("audio_unchecked", "warning", corpus.name, message))
 
     # With a fault in the clips, a complaint about the folds would point at the wrong cause.
     can_split = clips["label"].nunique() > 1 and (skip_unreadable or unreadable.empty)
@@ -149,9 +155,22 @@ def audit_corpus(
     return Audit(corpus, clips, made_split, by_severity(findings))
 
 
-def _inspect(corpus: Corpus) -> tuple[pd.DataFrame, pd.DataFrame]:
+def lacks_audio(corpus: Corpus) -> bool:
+    """Tell whether not one of the corpus's files is on this machine."""
+    return not any(map(os.path.isfile, corpus.clips.get("path", [])))
+
+
+def without_audio(clips: pd.DataFrame) -> pd.DataFrame:
+    """Give clips the columns of an `Audit`, as if each were a different sound of unknown length."""
+    flags = dict.fromkeys(("silent", "lossy", "clipped"), False)
+    return clips.assign(duration=np.nan, audio_hash=clips["id"], recording=clips["id"], **flags)
+
+
+def _inspect(corpus: Corpus, audio: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the labelled clips that can be read, and the others with their `problem`."""
     clips = corpus.clips.dropna(subset="label")
+    if not audio:
+        return without_audio(clips).reset_index(drop=True), clips[:0]
     clips = clips.assign(**inspect_clips(clips))
     unreadable = clips[clips["problem"] != ""]
     clips = clips.drop(index=unreadable.index, columns="problem").reset_index(drop=True)

@@ -27,7 +27,7 @@ from tonebench.labels import (
 from tonebench.media.audio import AudioError, Span, read_audio
 from tonebench.records import Finding
 from tonebench.tables import map_distinct
-from tonebench.wording import count, listing
+from tonebench.wording import count, first_line, listing
 
 VOTES = "votes_"  # before a class's name, in the column that counts its votes
 SLICED = ("language", "source", "sex")  # the columns for whose values scores are also given
@@ -83,6 +83,70 @@ class Corpus:
     def class_counts(self) -> Counter[str]:
         """How many clips each class has."""
         return count_labels(self.clips["label"].value_counts(), self.multilabel)
+
+    @cached_property
+    def _by_id(self) -> pd.DataFrame:
+        return self.clips.filter(["id", "path", "start", "end"]).set_index("id")
+
+    def audio(self, clip_id: str) -> np.ndarray:
+        """Decode one clip.
+
+        Args:
+            clip_id: A value of the column `id`.
+
+        Returns:
+            Its samples: 16 kHz, mono and float32.
+
+        Example:
+            ```python
+            samples = corpus.audio(corpus.clips["id"][0])
+            ```
+        """
+        if str(clip_id) not in self._by_id.index:
+            example = self.clips["id"].iloc[0]
+            raise InputError(f"{self.name} has no clip {clip_id!r}. Its ids are like {example!r}.")
+        if "path" not in self.clips:
+            raise InputError(f"{self.name} has no path column, and so no audio.")
+        clip = self._by_id.loc[str(clip_id)]
+        try:
+            return read_audio(Path(clip["path"]), span_of(clip)).samples
+        except AudioError as error:
+            raise InputError(f"{clip['path']} cannot be read: {error}.") from error
+
+    def query(self, condition: str) -> "Corpus":
+        """Keep the clips that meet a condition.
+
+        Args:
+            condition: As for `DataFrame.query`, on the columns of `clips`. Speakers, and the
+                columns of your own table, are text.
+
+        Returns:
+            A corpus of those clips, with a finding that says which they are.
+
+        Example:
+            ```python
+            women = corpus.query("sex == 'female'")
+            ```
+        """
+        try:
+            clips = self.clips.query(condition, level=1).reset_index(drop=True)
+        except (NameError, SyntaxError, TypeError, ValueError, KeyError, AttributeError) as error:
+            raise InputError(
+                f"Cannot query {self.name} with {condition!r}: {first_line(error)}. Its columns "
+                f"are: {listing(self.clips.columns, limit=20)}."
+            ) from error
+        if clips.empty:
+            raise InputError(
+                f"No clip of {self.name} meets {condition!r}. Text needs quotes: speaker == '01'."
+            )
+        findings = [f for f in self.findings if f.kind != "speakers_partly_unknown"]
+        findings += _report_unknown_speakers(self.name, clips)
+        if len(clips) < len(self.clips):
+            message = (
+                f"Only the {len(clips):,} of {len(self.clips):,} clips where {condition} are used."
+            )
+            findings.append(Finding("not_comparable", "warning", self.name, message))
+        return replace(self, clips=clips, findings=tuple(findings), by_position=False)
 
     def renamed(self, name: str) -> "Corpus":
         """Return the corpus under another name, which its findings take too."""
@@ -307,8 +371,9 @@ def describe(clips: pd.DataFrame, multilabel: bool = False) -> str:
     unit = grouped_by(clips)
     if unit != "clip":
         parts.append(count(groups_of(clips).nunique(), unit))
-    classes = count_labels(clips["label"].value_counts(), multilabel)
-    parts.append(count(len(classes), "class", "classes"))
+    if "label" in clips:  # the clips that a user's system is tested on have none
+        classes = count_labels(clips["label"].value_counts(), multilabel)
+        parts.append(count(len(classes), "class", "classes"))
     return ", ".join(parts)
 
 

@@ -21,6 +21,7 @@ from tonebench.progress import Bar
 from tonebench.records import stack_predictions
 from tonebench.systems.pretrained import LEGEND_ADVICE
 from tonebench.systems.system import Predictor, System
+from tonebench.systems.user_errors import in_fold
 from tonebench.tables import map_distinct
 from tonebench.wording import listing
 
@@ -40,12 +41,14 @@ class FoldModel:
 
     def predict(self, audit: Audit, clips: pd.DataFrame) -> pd.DataFrame:
         """Predict clips of the audited corpus. The system never sees their labels."""
-        output = self.predictor.predict(clips.drop(columns="label"))
+        with in_fold(self.system.name, self.fold):
+            output = self.predictor.predict(clips.drop(columns="label"))
         return self._as_predictions(output, audit, clips)
 
     def predict_held_out(self, audit: Audit) -> pd.DataFrame:
         """Return out-of-fold predictions for training clips, on which thresholds may be tuned."""
-        output = self.predictor.predict_held_out()
+        with in_fold(self.system.name, self.fold):
+            output = self.predictor.predict_held_out()
         return self._as_predictions(output, audit, self.train.loc[output.index])
 
     def _as_predictions(
@@ -157,7 +160,8 @@ def fit_folds(
     for fold in Bar(folds, desc=f"{system.name} folds", delay=1) if len(folds) > 1 else folds:
         train = _with_ids((train_on or audit).clips, fold.train)
         test = _with_ids(audit.clips, fold.test)
-        predictor = system.fit(train, seed, validation)
+        with in_fold(system.name, fold.name):
+            predictor = system.fit(train, seed, validation)
         models.append(FoldModel(system, predictor, fold.name, train, test))
     return models
 

@@ -18,6 +18,7 @@ from tonebench.evaluation.checks import system_findings
 from tonebench.evaluation.predictions import confidence_of
 from tonebench.metrics import METRICS, calibration
 from tonebench.records import Json, Record, by_severity, combine, function_name, without_paths
+from tonebench.systems.estimator import Probe
 from tonebench.systems.system import System
 
 MAX_SPEAKERS = 500  # past this, a row for each is no longer an aggregate
@@ -123,7 +124,9 @@ def _stored_value(value: object) -> object:
         return without_paths(value.name)
     if isinstance(value, str | os.PathLike):
         return without_paths(os.fspath(value))
-    if callable(value):
+    if isinstance(value, Probe):
+        return repr(value)
+    if callable(value) or hasattr(value, "fit"):
         return f"python:{function_name(value)}"
     return value
 

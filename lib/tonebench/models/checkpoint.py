@@ -207,6 +207,12 @@ def open_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     return Checkpoint(name, snapshot, snapshot.name, on_hub=True)
 
 
+def require_checkpoint(name: str) -> None:
+    """Refuse a model that cannot be found, without reading a folder's weights."""
+    if not (expand_user(name) / "config.json").is_file():
+        open_checkpoint(name)
+
+
 def count_layers(config: Config) -> int:
     """Return how many transformer layers an encoder has, or 0 if its configuration does not say."""
     return config.get("encoder_layers") or config.get("num_hidden_layers", 0)

@@ -66,7 +66,7 @@ class Encoder:
 
         self._padded = padded
         self._trim = trim
-        self._first_layer = first_layer
+        self.first_layer = first_layer
         self._depth = depth
         self._normalise = self._family != "whisper" and self._expects_normalised_audio()
         self.local_only = hardware is None
@@ -103,8 +103,8 @@ class Encoder:
         }
         if self._trim:
             recipe["trimmed"] = True
-        if self._first_layer:
-            recipe["first_layer"] = self._first_layer
+        if self.first_layer:
+            recipe["first_layer"] = self.first_layer
         if self._depth:
             recipe["depth"] = self._depth
         if self._is_int8:
@@ -151,7 +151,7 @@ class Encoder:
         vectors = []
         for windows in windows_by_clip:
             clip_moments = list(islice(moments, len(windows)))
-            vectors.append(combine_moments(clip_moments, self._first_layer))
+            vectors.append(combine_moments(clip_moments, self.first_layer))
         return vectors
 
     def _pool(self, windows: list[np.ndarray]) -> Iterator[Moments]:

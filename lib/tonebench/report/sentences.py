@@ -111,6 +111,8 @@ def passed_audit_checks(results: CorpusResults) -> list[str]:
         "silent": "No clip is silent",
         "duplicate_audio": "No audio is duplicated",
     }
+    if results.has_finding("audio_unchecked"):
+        checks = {}
     has_split = "split" in results.provenance and not results.has_finding("unusable_split")
     knows_groups = results.unit != "clip" and not results.has_finding("speakers_partly_unknown")
     if has_split and knows_groups and "undeclared" not in results.exposures:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
+from itertools import product
 from types import MappingProxyType
 
 import numpy as np
@@ -10,9 +11,7 @@ from scipy import fft
 
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.media.speech import frame_levels, is_speech
-from tonebench.systems.probe import Probe, restore_probe, saved_family
-from tonebench.systems.saved import SavedForm
-from tonebench.systems.specification import Kind
+from tonebench.systems.probe import handcrafted_kind
 
 _FRAME = 640  # samples: 40 ms
 _HOP = 160  # samples: 10 ms
@@ -39,7 +38,21 @@ class AcousticFeatures:
     """An `Extractor` whose vector holds statistics of a clip's `contours`."""
 
     recipe: Mapping[str, object] = MappingProxyType({"family": "acoustic", "rules": 1})
+    method = "pitch, energy and spectral statistics"
     batch_seconds = 60
+
+    def columns(self) -> list[str]:
+        statistics = ("mean", "std", "p10", "median", "p90", "range", "step", "trend")
+        of_contours = product(("pitch", "level", "periodicity"), statistics)
+        timing = ["log_seconds", "active_share", "voiced_share", "voiced_stretches_per_second"]
+        cepstrum = [f"mfcc{number}" for number in range(1, 14)]
+        shape = ["centroid", "bandwidth", "flatness", "high_band", *cepstrum]
+        of_shape = product(("mean", "std", "movement"), shape)
+        return [
+            *(f"{name}_{statistic}" for name, statistic in of_contours),
+            *timing,
+            *(f"{name}_{statistic}" for statistic, name in of_shape),
+        ]
 
     def start(self) -> Executor:
         return ThreadPoolExecutor(1)  # many small array operations, which more threads only slow
@@ -153,15 +166,6 @@ def _contour_statistics(contour: np.ndarray) -> np.ndarray:
     return np.array([contour.mean(), contour.std(), low, median, high, high - low, step, trend])
 
 
-KIND = Kind(
-    usage="acoustic",
-    description="pitch, energy and spectral statistics; no weights",
-    build=lambda spec: Probe(
-        spec.name, AcousticFeatures(), "pitch, energy and spectral statistics"
-    ),
-    model="none",
-    saved_form=SavedForm(
-        matches=lambda description: saved_family(description) == "acoustic",
-        restore=lambda spec, saved: restore_probe(spec, saved, AcousticFeatures()),
-    ),
+KIND = handcrafted_kind(
+    "acoustic", "pitch, energy and spectral statistics; no weights", AcousticFeatures
 )

@@ -62,5 +62,6 @@ KIND = Kind(
         "numbered classes, and +remote-code lets it run code of its own"
     ),
     build=Classifier,
+    model="checkpoint",
     options=(LEGEND_OPTION, _REMOTE_CODE, EXPOSURE),
 )

@@ -273,6 +273,7 @@ KIND = Kind(
         + ", ".join(f"+{option.name}" for option in _OPTIONS)
     ),
     build=FineTune,
+    model="checkpoint",
     options=_OPTIONS,
     saved_form=SavedForm(
         matches=lambda description: description["kind"] == "finetune",

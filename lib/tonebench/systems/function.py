@@ -1,4 +1,4 @@
-"""The kind `python:module.function`, and how any function of a user's is imported and called."""
+"""How any function of a user's is imported and called, and one as a system."""
 
 import math
 import os
@@ -17,8 +17,8 @@ from tonebench.models.chat import well_formed
 from tonebench.progress import Bar, say
 from tonebench.records import without_paths
 from tonebench.systems.function_hash import OpaqueValue, hash_function
-from tonebench.systems.pretrained import LEGEND_OPTION, Failure, Output, Pretrained
-from tonebench.systems.specification import EXPOSURE, Kind, Specification
+from tonebench.systems.pretrained import Failure, Output, Pretrained
+from tonebench.systems.specification import Specification
 from tonebench.systems.user_modules import import_current
 from tonebench.wording import count, first_line, suggestion
 
@@ -98,11 +98,14 @@ class UserFunction:
 
 def find_function(spec: Specification) -> Callable[..., object]:
     """Return the function that the user passed, or else import the one that they named."""
-    return _import_function(spec.model) if spec.function is None else spec.function
+    function = import_object(spec.model) if spec.source is None else spec.source
+    if not callable(function):
+        raise InputError(f"{spec.model} is not a function.")
+    return function
 
 
-def _import_function(address: str) -> Callable[..., object]:
-    """Import `module.function` from an installed module, or from one in the current folder."""
+def import_object(address: str) -> object:
+    """Import `module.name` from an installed module, or from one in the current folder."""
     module_name, _, attribute = address.rpartition(".")
     if not all(part.isidentifier() for part in [*module_name.split("."), attribute]):
         raise InputError(f"python:{address} is not of the form python:module.function.")
@@ -118,13 +121,13 @@ def _import_function(address: str) -> Callable[..., object]:
             message += " It must be installed, or be in the current folder."
         raise InputError(message) from error
 
-    function = getattr(module, attribute, None)
-    if not callable(function):
+    found = getattr(module, attribute, None)
+    if found is None:
         others = [name for name, value in vars(module).items() if callable(value)]
         raise InputError(
             f"{module_name} has no function {attribute!r}.{suggestion(attribute, others)}"
         )
-    return function
+    return found
 
 
 def _is_within(module: str, package: str | None) -> bool:
@@ -233,11 +236,3 @@ def _scores_by_label(value: object) -> dict[str, float]:
     if not hasattr(value, "items"):
         raise TypeError("these are no scores")
     return {str(label): float(score) for label, score in value.items()}
-
-
-KIND = Kind(
-    usage="python:module.function",
-    description="your function from 16 kHz mono samples to a label, or to probabilities by label",
-    build=FunctionRecogniser,
-    options=(LEGEND_OPTION, EXPOSURE),
-)

@@ -1,7 +1,8 @@
 """A linear classifier on fixed features, and the kind `probe:MODEL`: one on a frozen encoder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,9 @@ from tonebench.systems.saved import (
 from tonebench.systems.specification import Kind, Specification, switch
 from tonebench.systems.system import SavedFiles, System, predictions_from
 
+if TYPE_CHECKING:
+    from tonebench.models.encoder import Encoder
+
 AUGMENT_SPEEDS = (0.9, 1.1)
 
 # The parts of an extractor's recipe that a saved probe's weights depend on. The device, the float
@@ -41,9 +45,18 @@ _DEFINING_SETTINGS = (
 )
 
 
+class Handcrafted(Extractor, Protocol):
+    """An extractor that needs no model."""
+
+    method: str  # a phrase for its features
+
+    def columns(self) -> list[str]:
+        """Name each feature."""
+
+
 @dataclass(frozen=True, eq=False)
 class TrainedProbe:
-    """One fit of a `Probe`."""
+    """One fit of a `RidgeProbe`."""
 
     features: Features
     classes: list[str]
@@ -61,7 +74,7 @@ class TrainedProbe:
         return predictions_from(self.out_of_fold.dropna())
 
 
-class Probe(System):
+class RidgeProbe(System):
     """A ridge classifier on the vectors that an extractor gives. Vectors and fits are cached.
 
     `method` is a phrase for the features. Training also uses a copy of each clip at each of the
@@ -172,31 +185,58 @@ def restore_probe(spec: Specification, saved: SavedFolder, extractor: Extractor)
     return SavedClassifier(spec, saved, trained.probabilities, features.provenance)
 
 
-def _build(spec: Specification) -> Probe:
+def handcrafted_kind(
+    name: str, description: str, extractor: Callable[[], Handcrafted]
+) -> Kind[System]:
+    """Declare a probe on features that need no model. `name` is their recipe's family too."""
+
+    def build(spec: Specification) -> RidgeProbe:
+        features = extractor()
+        return RidgeProbe(spec.name, features, features.method)
+
+    saved_form = SavedForm(
+        matches=lambda saved: saved_family(saved) == name,
+        restore=lambda spec, saved: restore_probe(spec, saved, extractor()),
+    )
+    return Kind(name, description, build, model="none", saved_form=saved_form)
+
+
+def open_encoder(
+    model: str, padded: bool = False, trim: bool = True, first_layer: int | None = None
+) -> "Encoder":
+    """Open an encoder on the fast path. By default, Whisper's lowest layers are left out."""
     from tonebench.models.encoder import Encoder
     from tonebench.models.hardware import choose_worker_hardware
 
+    hardware = choose_worker_hardware()
+    return Encoder(model, padded, hardware=hardware, trim=trim, first_layer=first_layer)
+
+
+def describe_encoder(encoder: "Encoder", title: str, chosen: Sequence[int] | None = None) -> str:
+    """Say what an encoder's vectors are, or those of its `chosen` layers."""
+    recipe = encoder.recipe
+    layers = f"layer {encoder.first_layer} and above" if encoder.first_layer else "every layer"
+    if chosen:
+        layers = f"layer {', '.join(map(str, chosen))}"
+    method = f"the mean and standard deviation of {layers} of {title}, frozen"
+    if recipe["family"] == "whisper":
+        method += f" and run {'with' if recipe['padded'] else 'without'} its 30 s padding"
+    if recipe["precision"] == "int8":
+        method += " in 8-bit integers"
+    if recipe.get("trimmed"):
+        method += ", on clips trimmed of edge silence"
+    return method
+
+
+def _build(spec: Specification) -> RidgeProbe:
     padded = "padded" in spec.options
     trim = not padded and "whole" not in spec.options
     speeds = AUGMENT_SPEEDS if "augment" in spec.options else ()
-    first_layer = 0 if padded else None
-    encoder = Encoder(
-        spec.model, padded, hardware=choose_worker_hardware(), trim=trim, first_layer=first_layer
-    )
-
-    recipe = encoder.recipe
-    lowest = recipe.get("first_layer")
-    layers = f"layer {lowest} and above" if lowest else "every layer"
-    method = f"the mean and standard deviation of {layers} of {spec.title}, frozen"
-    if recipe["family"] == "whisper":
-        method += f" and run {'with' if padded else 'without'} its 30 s padding"
-    if recipe["precision"] == "int8":
-        method += " in 8-bit integers"
-    if trim:
-        method += ", on clips trimmed of edge silence"
+    encoder = open_encoder(spec.model, padded, trim, first_layer=0 if padded else None)
+    method = describe_encoder(encoder, spec.title)
     if speeds:
         method += ", with training clips also played 10% slower and faster"
-    return Probe(spec.name, encoder, method, speeds)
+    return RidgeProbe(spec.name, encoder, method, speeds)
 
 
 def _is_probe_on_encoder(description: Description) -> bool:
@@ -233,6 +273,7 @@ KIND = Kind(
         "gives Whisper's stock features"
     ),
     build=_build,
+    model="checkpoint",
     options=(switch("augment"), switch("whole"), switch("padded")),
     saved_form=SavedForm(matches=_is_probe_on_encoder, restore=_restore),
 )

@@ -6,18 +6,23 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeAlias
 
 from tonebench.errors import InputError
+from tonebench.models.checkpoint import require_checkpoint
 from tonebench.records import function_name, without_paths
 from tonebench.systems import (
     acoustic,
     cascade,
     classifier,
+    egemaps,
     endpoint,
     finetune,
-    function,
     llm,
+    mfcc,
     probe,
+    python,
     saved,
 )
+from tonebench.systems.estimator import Probe
+from tonebench.systems.own import Trainable
 from tonebench.systems.specification import (
     PYTHON,
     SAVED,
@@ -29,7 +34,7 @@ from tonebench.systems.specification import (
 from tonebench.systems.system import System
 from tonebench.wording import listing, suggestion
 
-SystemSource: TypeAlias = str | os.PathLike[str] | Callable[..., object]
+SystemSource: TypeAlias = str | os.PathLike[str] | Callable[..., object] | Probe | Trainable
 Systems: TypeAlias = SystemSource | Iterable[SystemSource] | Mapping[str, SystemSource]
 
 KINDS: dict[str, Kind[System]] = {
@@ -40,7 +45,9 @@ KINDS: dict[str, Kind[System]] = {
     "llm": llm.KIND,
     "api": endpoint.KIND,
     "cascade": cascade.KIND,
-    PYTHON: function.KIND,
+    PYTHON: python.KIND,
+    "mfcc": mfcc.KIND,
+    "egemaps": egemaps.KIND,
 }
 KINDS[SAVED] = saved.folder_kind(KINDS.values())
 
@@ -70,8 +77,9 @@ def open_systems(specifications: Systems) -> list[System]:
 
     Args:
         specifications: One system, a list of them, or a mapping from names to them. A system is
-            text such as `probe:openai/whisper-tiny`, a saved system's folder, or a function from
-            16 kHz mono samples to a label or to probabilities by label.
+            text such as `probe:openai/whisper-tiny`, a saved system's folder, a `Probe`, an object
+            with `fit` and `predict`, or a function from 16 kHz mono samples to a label or to
+            probabilities by label.
 
     Returns:
         The systems, in the order given.
@@ -80,17 +88,29 @@ def open_systems(specifications: Systems) -> list[System]:
         >>> open_systems(["acoustic", "baseline=acoustic"])
         [acoustic, baseline]
     """
-    systems = open_all(specifications, _RECOGNISERS)
-    if not systems:
+    return [KINDS[spec.kind].build(spec) for spec in check_specifications(specifications)]
+
+
+def check_specifications(sources: Systems) -> list[Specification]:
+    """Refuse a system that is misspelt or whose model cannot be found, with no slow import."""
+    specs = _parse_all(sources, _RECOGNISERS)
+    if not specs:
         raise InputError("Name at least one system, such as acoustic.")
-    return systems
+    for spec in specs:
+        if KINDS[spec.kind].model == "checkpoint":
+            require_checkpoint(spec.model)
+    return specs
 
 
 def open_all(sources: Systems, table: KindTable[Built]) -> list[Built]:
     """Check every source against a table of kinds, and only then build each."""
+    return [table.kinds[spec.kind].build(spec) for spec in _parse_all(sources, table)]
+
+
+def _parse_all(sources: Systems, table: KindTable[object]) -> list[Specification]:
     specs = [_parse(name, source, table) for name, source in _with_names(sources)]
     require_distinct_names([spec.name for spec in specs], table.noun)
-    return [table.kinds[spec.kind].build(spec) for spec in specs]
+    return specs
 
 
 def require_distinct_names(names: list[str], noun: str) -> None:
@@ -106,7 +126,7 @@ def _with_names(sources: Systems) -> list[tuple[str, object]]:
     """Pair each source with its key in a mapping, or else with an empty name."""
     if isinstance(sources, Mapping):
         return [(str(name), source) for name, source in sources.items()]
-    if isinstance(sources, str) or not isinstance(sources, Iterable):
+    if isinstance(sources, str) or hasattr(sources, "fit") or not isinstance(sources, Iterable):
         return [("", sources)]
     return [("", source) for source in sources]
 
@@ -114,8 +134,10 @@ def _with_names(sources: Systems) -> list[tuple[str, object]]:
 def _parse(name: str, source: object, table: KindTable[object]) -> Specification:
     """Turn text or a function into a specification whose kind and options are known to be valid."""
     takes_functions = PYTHON in table.kinds
-    if callable(source) and takes_functions:
-        return Specification(PYTHON, function_name(source), given_name=name, function=source)
+    if isinstance(source, Probe) and takes_functions:
+        return Specification(PYTHON, "Probe", given_name=name or repr(source), source=source)
+    if (callable(source) or hasattr(source, "fit")) and takes_functions:
+        return Specification(PYTHON, function_name(source), given_name=name, source=source)
     if not isinstance(source, str | os.PathLike):
         example = next(iter(table.kinds.values())).usage
         forms = f"{example}, or a function" if takes_functions else example
@@ -137,7 +159,7 @@ def _parse(name: str, source: object, table: KindTable[object]) -> Specification
 def _find_kind(spec: Specification, table: KindTable[object], quoted: str) -> Kind[object]:
     """Return the kind that a specification names, or refuse it with the forms that there are."""
     kind = table.kinds.get(spec.kind)
-    fitting = ("required", "optional") if spec.model else ("none", "optional")
+    fitting = ("required", "checkpoint", "optional") if spec.model else ("none", "optional")
     if kind and kind.model in fitting:
         return kind
 

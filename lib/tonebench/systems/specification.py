@@ -63,7 +63,7 @@ class Specification:
     model: str = ""
     options: Mapping[str, str] = field(default_factory=dict)  # as written; a switch's is empty
     given_name: str = ""
-    function: Callable[..., object] | None = None  # if the user passed one in place of text
+    source: object = None  # the function or object that the user passed in place of text
     unnamed_options: Collection[str] = ()  # those that the kind leaves out of the name
 
     @property
@@ -141,7 +141,8 @@ class Kind(Generic[Built]):
         build: Makes the system from a specification whose options have been checked. It finds the
             model, and loads no weights.
         options: The options that it accepts.
-        model: Whether `:MODEL` follows the kind's name.
+        model: Whether `:MODEL` follows the kind's name. A `checkpoint` is required, and is
+            looked for before any slow import.
         saved_form: How to restore one from a folder, if it can be saved.
     """
 
@@ -149,7 +150,7 @@ class Kind(Generic[Built]):
     description: str
     build: Callable[[Specification], Built]
     options: Sequence[Option[object]] = ()
-    model: Literal["required", "optional", "none"] = "required"
+    model: Literal["required", "checkpoint", "optional", "none"] = "required"
     saved_form: "SavedForm | None" = None
 
 
@@ -175,7 +176,7 @@ def parse_specification(text: str, kinds: Mapping[str, Kind[object]]) -> Specifi
 
     # A folder's own name may hold an equals sign, so the whole text is tried first.
     for given_name, folder in [("", head), (name, after_name)]:
-        is_kind = folder in kinds and kinds[folder].model != "required"
+        is_kind = folder in kinds and kinds[folder].model in ("optional", "none")
         if not is_kind and _is_saved_system(folder):
             return Specification(SAVED, folder, options, given_name)
     return Specification(kind_name, model, options, name)

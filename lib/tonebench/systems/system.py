@@ -40,7 +40,7 @@ class System:
     To write a system, subclass this, set `name`, and define `fit` and `provenance`. The other
     methods have defaults that suit a system that is trained in each fold. `fit` returns a new
     `Predictor`, and must leave those of earlier folds working. There are three shortcuts: give a
-    feature extractor to `probe.Probe`, subclass `pretrained.Pretrained` for a finished model, or
+    feature extractor to `probe.RidgeProbe`, subclass `pretrained.Pretrained` for a finished model, or
     give a language model to `prompted.Prompted`.
 
     To let users name the system in text, declare a `specification.Kind` as `KIND` in its module and
@@ -50,6 +50,7 @@ class System:
     Attributes:
         name: What tables and reports call the system.
         learns: Whether `fit` trains it. If not, `fit` only tells it the classes.
+        needs_audio: Whether it listens to the clips, and does not only look them up by id.
         classifier: A phrase for the classifier that is fitted on the features that the provenance's
             `method` describes. It is None if `method` describes the whole system.
 
@@ -79,6 +80,7 @@ class System:
 
     name: str
     learns = True
+    needs_audio = True
     classifier: str | None = None
 
     def __repr__(self) -> str:

@@ -25,7 +25,7 @@ from tonebench.metrics.transcripts import count_errors
 from tonebench.protocols import holdout
 from tonebench.protocols.holdout import audit
 from tonebench.records import Finding, Record, comparison_table, score_table
-from tonebench.systems.probe import Probe
+from tonebench.systems.probe import RidgeProbe
 
 __all__ = ["audit", "features", "processor", "record", "sampled", "scoring", "transcription"]
 
@@ -107,7 +107,7 @@ def features(model: str, checked: Audit, facts: Record, *, seed: int = 0) -> Rec
     from tonebench.protocols.speed import machine, stock
 
     [probe] = holdout.open_systems(f"probe:{model}")
-    assert isinstance(probe, Probe)
+    assert isinstance(probe, RidgeProbe)
     clips = checked.clips
     probe.extractor([samples_of(next(clips.itertuples()))])  # loads the weights
     stock_model = stock.encoder(model)
