@@ -1,7 +1,7 @@
 """The Python forms of the commands."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -23,6 +23,8 @@ from tonebench.models.cluster import use_scheduler
 from tonebench.parts import features, folds
 from tonebench.progress import say
 from tonebench.protocols import holdout, leaderboard
+from tonebench.protocols.holdout import arguments
+from tonebench.protocols.holdout.training import check_training, training_material
 from tonebench.records import Finding, Record, by_severity
 from tonebench.report import site
 from tonebench.report.folder import RUN_FOLDER
@@ -32,8 +34,13 @@ from tonebench.result import Result, build_report, reopen
 from tonebench.runs import REPORTS, notebook_parameters, run
 from tonebench.systems import saved
 from tonebench.systems.estimator import Probe
-from tonebench.systems.registry import KINDS, Systems, open_systems
-from tonebench.systems.training_set import TrainingSet
+from tonebench.systems.registry import (
+    KINDS,
+    Systems,
+    SystemSource,
+    check_specifications,
+    open_systems,
+)
 from tonebench.tables.documents import Pairs
 from tonebench.wording import printable, suggestion
 
@@ -128,10 +135,11 @@ def _findings_against(first: Audit, other: Audit) -> list[Finding]:
 
 
 def evaluate(
-    corpus: CorpusSource | None = None,
+    corpus: Corpora | None = None,
     systems: Systems | None = None,
     *,
     split: _PathLike = splits.DEFAULT,
+    scheme: schemes.SchemeSource = "own",
     seed: int = 0,
     skip_unreadable: bool = False,
     download: bool = False,
@@ -143,12 +151,16 @@ def evaluate(
     """Train and test systems on held-out speakers, by the steps of the holdout notebook.
 
     Args:
-        corpus: A name, a folder, a table's file, or a DataFrame. By default RAVDESS if it is on
-            this machine, and otherwise the demo.
+        corpus: A name, a folder, a table's file, or a DataFrame; or several, as a list or a
+            mapping from names. By default RAVDESS if it is on this machine, and otherwise the demo.
         systems: One system, a list, or a mapping from names. Each is text in a form from
-            `available("systems")`, or a function from samples to a label. By default the acoustic
-            baseline and a probe on whisper-tiny.
-        split: `speakers:K`, `speakers:all`, `random:K`, `column`, `emobox`, or an EmoBox folder.
+            `available("systems")`, a `Probe`, an object with `fit` and `predict`, or a function
+            from samples to a label. By default the acoustic baseline and a probe on whisper-tiny.
+        split: `speakers:K`, `speakers:all`, `random:K`, `column`, `emobox`, or an EmoBox folder,
+            for each corpus on its own. `corpora` leaves one corpus out at a time, and `pooled:K`
+            trains on all of them in K speaker folds. Those two use the classes that all share.
+        scheme: Which classes to merge or drop: one of `available("schemes")`, a file or a mapping.
+            One that lists its classes takes the place of the shared ones.
         seed: The seed of the folds and of every fit.
         skip_unreadable: Whether to leave unreadable files out, with a finding, and go on.
         download: Whether to fetch an open corpus, or EmoBox's manifests, that this machine lacks.
@@ -158,7 +170,8 @@ def evaluate(
         scheduler: Dask, to spread the models' work: `local:N`, an address, a cluster or a client.
 
     Returns:
-        The scores, comparisons, findings and predictions, which show as a report in Jupyter.
+        The scores, comparisons, findings and predictions, which show as a report in Jupyter. With
+        several corpora, the report opens with the matrix of systems by corpora.
 
     Example:
         >>> result = evaluate("demo", "acoustic")
@@ -166,35 +179,39 @@ def evaluate(
              system    n  groups
         0  acoustic  240      10
     """
-    if corpus is None:
-        corpus = default_corpus(download)
-    if systems is None:
-        systems = DEFAULT_SYSTEMS
-    elif isinstance(systems, str | os.PathLike) or callable(systems):
-        systems = [systems]
     split = as_text("split", split)
     seed = as_int("seed", seed)
+    splits.check_seed(seed)
     skip_unreadable = as_bool("skip_unreadable", skip_unreadable)
     download = as_bool("download", download)
+    listen = as_bool("listen", listen)
+    aggregates_only = as_bool("aggregates_only", aggregates_only)
+    if out is not None:
+        RUN_FOLDER.check(as_text("out", out))
+    systems = _listed(DEFAULT_SYSTEMS if systems is None else systems)
+    needs = arguments.certain_needs(check_specifications(systems))
+    if corpus is None:
+        corpus = default_corpus(download)
+    corpora = arguments.read_for_holdout(corpus, scheme, split, download, needs)
     parameters = {
         "corpus": corpus,
         "systems": systems,
         "split": split,
+        "scheme": scheme,
         "seed": seed,
         "download": download,
         "skip_unreadable": skip_unreadable,
-        "listen": as_bool("listen", listen),
-        "aggregates_only": as_bool("aggregates_only", aggregates_only),
+        "listen": listen,
+        "aggregates_only": aggregates_only,
     }
-    if out is not None:
-        RUN_FOLDER.check(out)
 
     try:
         use_scheduler(scheduler)
-        data = load(corpus, split=split, download=download)
-        audited = holdout.audit(data, split, seed=seed, skip_unreadable=skip_unreadable)
         opened = holdout.open_systems(systems)
-        predictions = holdout.predict(opened, audited, seed=seed)
+        audited = holdout.audit(
+            corpora, split, seed=seed, skip_unreadable=skip_unreadable, systems=opened
+        )
+        predictions = holdout.predict(opened, audited, seed=seed, scheme=scheme)
     finally:
         use_scheduler(None)
     scores = holdout.score(predictions, audited)
@@ -203,6 +220,14 @@ def evaluate(
         audited, opened, predictions, scores, comparisons, parameters=parameters
     )
     return _result(record, out)
+
+
+def _listed(systems: Systems) -> Systems:
+    """Put a lone system in a list. One with `fit` may be iterable itself, as a pipeline is."""
+    if isinstance(systems, Mapping):
+        return systems
+    is_lone = isinstance(systems, str) or callable(systems) or hasattr(systems, "fit")
+    return list(systems) if isinstance(systems, Iterable) and not is_lone else [systems]
 
 
 def score(
@@ -298,11 +323,12 @@ def _result(record: Record, out: _PathLike | None) -> Result:
 
 
 def train(
-    corpus: CorpusSource,
-    system: str,
+    corpus: Corpora,
+    system: SystemSource,
     out: _PathLike,
     *,
     split: _PathLike | None = None,
+    scheme: schemes.SchemeSource = "own",
     seed: int = 0,
     skip_unreadable: bool = False,
     download: bool = False,
@@ -310,10 +336,13 @@ def train(
     """Train a system once, and save it.
 
     Args:
-        corpus: A name, a folder, a table's file, or a DataFrame.
+        corpus: A name, a folder, a table's file, or a DataFrame. Several, as a list or a mapping
+            from names, are pooled on the classes that they share.
         system: One that learns, such as `acoustic`, `probe:MODEL` or `finetune:MODEL`.
         out: The folder to save it in.
         split: A split with one fold, to train on its training side and not on all clips.
+        scheme: Which classes to merge or drop: one of `available("schemes")`, a file or a mapping.
+            One that lists its classes takes the place of the shared ones.
         seed: The seed of the fit.
         skip_unreadable: Whether to leave unreadable files out, with a finding, and go on.
         download: Whether to fetch an open corpus, or EmoBox's manifests, that this machine lacks.
@@ -327,16 +356,19 @@ def train(
         tonebench.evaluate("ravdess", folder)
         ```
     """
-    saved.SYSTEM_FOLDER.check(out)
-    splits.check_seed(seed)
+    seed = as_int("seed", seed)
+    skip_unreadable = as_bool("skip_unreadable", skip_unreadable)
+    download = as_bool("download", download)
+    split = None if split is None else as_text("split", split)
+    corpora = check_training(corpus, system, as_text("out", out), split, scheme, seed, download)
     [opened] = open_systems([system])
-    data = load(corpus, split=split, download=download)
-    audited = audit_corpus(data, split, seed, skip_unreadable)
-    audited.require_usable()
-    clips = audited.training_clips()
-    for finding in audited.findings:
-        say(printable(f"{finding.severity}: {finding.message}"))
-    return saved.save(out, opened.saved_files(clips, seed), TrainingSet.of(audited, clips), seed)
+    opened.check_saveable()
+
+    clips, trained_on, findings = training_material(corpora, split, seed, skip_unreadable)
+    for finding in findings:
+        subject = f"{finding.corpus}: " if len(corpora) > 1 else ""
+        say(printable(f"{finding.severity}: {subject}{finding.message}"))
+    return saved.save(out, opened.saved_files(clips, seed), trained_on, seed)
 
 
 def publish(folder: _PathLike = REPORTS) -> Path:

@@ -13,6 +13,8 @@ from tonebench.progress import say
 from tonebench.wording import first_line, suggestion
 
 _CORPUS = "a name from `tonebench list corpora`, a corpus's folder, or a table of clips"
+_CORPORA = f"{_CORPUS}; or several, each optionally NAME=CORPUS"
+_SCHEME = "the classes to merge or drop: one of `tonebench list schemes`, or a file"
 _SPLIT = "speakers:K, speakers:all, random:K, column, emobox, or a folder of EmoBox manifests"
 _OUT = "the run's folder (default: one under reports/)"
 _SEED = "the seed of the folds (default: 0)"
@@ -65,7 +67,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         command("evaluate", _evaluate, "score systems on unseen speakers, into a report")
     )
     _train_options(
-        command("train", _train, "train a system on a corpus, and save it for later runs")
+        command("train", _train, "train a system on corpora, and save it for later runs")
     )
     _audit_options(command("audit", _audit, "check a corpus and a split; exit 1 on an error"))
     _score_options(command("score", _score, "score and rank existing predictions; needs no audio"))
@@ -94,7 +96,7 @@ def _print_report(result: "tonebench.Result") -> None:
 
 def _evaluate_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("corpus", nargs="?", help=f"{_CORPUS} (default: ravdess, else demo)")
+    add("corpus", nargs="*", help=f"{_CORPORA} (default: ravdess, else demo)")
     add(
         "-m",
         "--system",
@@ -104,7 +106,12 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
         help="one of `tonebench list systems`, optionally NAME=SYSTEM; repeat it for several "
         "(default: acoustic and probe:openai/whisper-tiny)",
     )
-    add("--split", help=f"{_SPLIT} (default: speakers:5)")
+    add(
+        "--split",
+        help=f"{_SPLIT} (default: speakers:5). With several corpora also corpora, which leaves one "
+        "out at a time, and pooled:K, which trains on all and holds out speakers",
+    )
+    add("--scheme", default="own", help=_SCHEME)
     add("--seed", type=int, default=0, help=_SEED)
     add("--download", action="store_true", help=_DOWNLOAD)
     add("--skip-unreadable", action="store_true", help=_SKIP_UNREADABLE)
@@ -126,25 +133,35 @@ def _evaluate(options: argparse.Namespace) -> int:
     from tonebench.api import DEFAULT_SYSTEMS
     from tonebench.corpora import splits
     from tonebench.corpora.locate import default_corpus
+    from tonebench.protocols.holdout import arguments
+    from tonebench.report.folder import RUN_FOLDER
+    from tonebench.systems.registry import check_specifications
+
+    systems = options.systems or DEFAULT_SYSTEMS
+    split = splits.DEFAULT if options.split is None else options.split
+    # A kernel takes seconds to start, so what it would refuse at once is refused here.
+    splits.check_seed(options.seed)
+    if options.out:
+        RUN_FOLDER.check(options.out)
+    needs = arguments.certain_needs(check_specifications(systems))
+    corpora = options.corpus or [default_corpus(options.download)]
+    arguments.read_for_holdout(corpora, options.scheme, split, options.download, needs)
 
     # Every parameter is passed, so that a default that was edited in JupyterLab has no effect.
-    parameters = _keywords(options, "out")
-    if options.corpus is None:
-        parameters["corpus"] = default_corpus(options.download)
-    if options.systems is None:
-        parameters["systems"] = DEFAULT_SYSTEMS
-    if options.split is None:
-        parameters["split"] = splits.DEFAULT
+    parameters = _keywords(options, "out") | {"systems": systems, "split": split}
+    parameters["corpus"] = corpora[0]
+    parameters["corpora"] = corpora if len(corpora) > 1 else []
     _print_report(tonebench.run("holdout", parameters, out=options.out))
     return 0
 
 
 def _train_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("corpus", help=_CORPUS)
+    add("corpus", nargs="+", help=f"{_CORPORA}, to pool on their shared classes")
     add("-m", "--system", required=True, help="one that learns, such as acoustic")
     add("--out", metavar="DIR", required=True, help="the saved system's folder")
     add("--split", help="train on one side only: column, or one EmoBox fold")
+    add("--scheme", default="own", help=_SCHEME)
     add("--seed", type=int, default=0, help="(default: 0)")
     add("--scheduler", help=_SCHEDULER)
     add("--download", action="store_true", help=_DOWNLOAD)
@@ -152,6 +169,10 @@ def _train_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _train(options: argparse.Namespace) -> int:
+    if options.scheduler:  # workers take seconds to start, so the arguments are checked first
+        from tonebench.protocols.holdout.training import check_training
+
+        check_training(**_keywords(options, "scheduler", "skip_unreadable"))
     tonebench.use_scheduler(options.scheduler)
     folder = tonebench.train(**_keywords(options, "scheduler"))
     print(f"Saved: {folder}")

@@ -41,7 +41,10 @@ class AlignedCorpora:
         for audit in self.corpora:
             provenance: Json = audit.provenance()
             corpora.append(provenance["corpus"] | {"split": provenance.get("split")})
-        return {"classes": self.classes, "corpora": corpora}
+        described: Json = {"classes": self.classes, "corpora": corpora}
+        if self.pairs:
+            described["pairs"] = [pair.provenance() for pair in self.pairs]
+        return described
 
 
 def align(

@@ -13,7 +13,7 @@ from tonebench.corpora.corpus import Corpus, grouped_by, groups_of
 from tonebench.corpora.folds import Fold, linked_groups
 from tonebench.corpora.groups import is_among
 from tonebench.errors import InputError
-from tonebench.records import Finding, Severity
+from tonebench.records import Finding
 from tonebench.wording import count, listing
 
 SHARED_NAMES = "speaker_names_shared"  # a kind of finding
@@ -97,11 +97,20 @@ def pool_corpora(parts: Sequence[Audit]) -> Pool:
         clips["id"] = clips["corpus"] + "/" + clips["id"]
     if not clips["id"].is_unique:
         raise InputError("A slash in a corpus's name makes two clips' ids equal. Rename it.")
-    clips["recording"] = recording_ids(clips)
+    clips = _with_recordings(clips)
 
     corpus = Corpus(" + ".join(part.corpus.name for part in parts), clips)
     whole = Audit(corpus, clips, split=None, findings=[])
     return Pool(parts, whole, pd.concat(origins).set_axis(clips["id"].rename(None)))
+
+
+def _with_recordings(clips: pd.DataFrame) -> pd.DataFrame:
+    """Find the copies across corpora. A clip without audio is a recording of its own."""
+    clips = clips.assign(fingerprint=clips.get("fingerprint", ""))
+    is_heard = clips["duration"].notna()
+    clips["audio_hash"] = clips["audio_hash"].where(is_heard, clips["id"])
+    clips["recording"] = clips["audio_hash"].mask(is_heard, recording_ids(clips[is_heard]))
+    return clips
 
 
 def _qualified_groups(part: Audit, parts: Sequence[Audit]) -> dict[str, pd.Series]:
@@ -124,7 +133,7 @@ def check_between(pool: Pool, trained_together: bool) -> Iterator[Finding]:
         yield from _shared_audio(pool, first, second)
         entries = (first.corpus.entry, second.corpus.entry)
         if not all(entries):
-            yield from _shared_names(first, second, "warning" if trained_together else "info")
+            yield from _shared_names(first, second, trained_together)
         elif entries[0] == entries[1]:
             message = (
                 f"This and {first.corpus.name} are both from {first.corpus.title}, so a speaker's "
@@ -144,7 +153,7 @@ def _shared_audio(pool: Pool, first: Audit, second: Audit) -> Iterator[Finding]:
         yield Finding("shared_audio", "warning", second.corpus.name, message, ids)
 
 
-def _shared_names(first: Audit, second: Audit, severity: Severity) -> Iterator[Finding]:
+def _shared_names(first: Audit, second: Audit, trained_together: bool) -> Iterator[Finding]:
     unit = grouped_by(second.clips)
     if unit not in first.clips:
         return
@@ -155,9 +164,13 @@ def _shared_names(first: Audit, second: Audit, severity: Severity) -> Iterator[F
             f"{first.corpus.name} also has {count(len(names), unit)} of the same name "
             f"({listing(names, limit=4)}). Equal names in two corpora count as different {unit}s."
         )
-        if severity == "warning":
+        name = second.corpus.name
+        ids = tuple(shared["id"])
+        if trained_together:
             message += f" If they are the same, the scores are not {unit}-independent."
-        yield Finding(SHARED_NAMES, severity, second.corpus.name, message, tuple(shared["id"]))
+            yield Finding(SHARED_NAMES, "warning", name, message, ids)
+        else:
+            yield Finding("same_names", "info", name, message, ids)
 
 
 def check_classes(pool: Pool) -> Iterator[Finding]:

@@ -56,8 +56,8 @@ def assemble_report(
 
 
 def findings_by_corpus(record: Record, corpora: Sequence[Json] = ()) -> list[Finding]:
-    """List each finding once. One that is not only about the main corpus names its corpora."""
-    main = record.provenance["corpus"]
+    """List each finding once. One that is not only about a main corpus names its corpora."""
+    main = record.provenance.get("corpus")
     titles = {corpus["name"]: corpus["title"] for corpus in corpora or [main]}
     subjects: dict[Finding, list[str]] = {}
     for finding in record.findings:
@@ -65,7 +65,7 @@ def findings_by_corpus(record: Record, corpora: Sequence[Json] = ()) -> list[Fin
         subjects.setdefault(general, []).append(titles.get(finding.corpus, finding.corpus))
     findings = []
     for finding, names in subjects.items():
-        if set(names) != {main["title"]}:
+        if not main or set(names) != {main["title"]}:
             prefix = ", ".join(dict.fromkeys(names))
             finding = replace(finding, message=f"{prefix}: {finding.message}")
         findings.append(finding)
@@ -100,7 +100,7 @@ def closing_panels(
 
     provenance = record.provenance
     sections = [
-        ("Corpus", corpora[0]),
+        ("Corpus" if "corpus" in provenance else corpora[0]["title"], corpora[0]),
         *((corpus["title"], corpus) for corpus in corpora[1:]),
         ("Split", provenance.get("split")),
         *extra.items(),

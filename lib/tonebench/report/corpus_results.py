@@ -107,6 +107,40 @@ class CorpusResults(ScoreLookup):
         return "chance" if self.metric == "uar" else "guessing"
 
 
+def audio_key(corpus: str, clip: str) -> str:
+    """Name a clip's excerpt in a record of several corpora, where ids may repeat."""
+    return f"{corpus}\0{clip}"
+
+
+def results_by_corpus(record: Record) -> dict[str, CorpusResults]:
+    """Split a record whose provenance lists `corpora` into the results on each, by its name."""
+    return {name: _results_on(record, name) for name in record.provenance["corpora"]}
+
+
+def _results_on(record: Record, corpus: str) -> CorpusResults:
+    def rows_of(table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["corpus"] == corpus] if "corpus" in table else table
+
+    tables = {name: rows_of(table) for name, table in record.tables.items()}
+    prefix = audio_key(corpus, "")
+    audio = {
+        (system, key.removeprefix(prefix)): mp3
+        for (system, key), mp3 in record.audio.items()
+        if key.startswith(prefix)
+    }
+    part = replace(
+        record,
+        provenance=record.provenance | record.provenance["corpora"][corpus],
+        findings=[finding for finding in record.findings if finding.corpus == corpus],
+        scores=rows_of(record.scores),
+        comparisons=rows_of(record.comparisons),
+        tables={name: table for name, table in tables.items() if len(table)},
+        predictions=rows_of(record.predictions),
+        audio=audio,
+    )
+    return CorpusResults(part)
+
+
 def holdout_within(record: Record) -> CorpusResults:
     """Pick the plain holdout out of a record that also has other corpora, conditions or slices."""
     corpus = record.provenance["corpus"]["name"]

@@ -38,11 +38,15 @@ def format_value(score: Score) -> str:
 
 def format_interval(score: Score) -> str:
     """Such as `67.9–81.0`."""
-    if math.isnan(score.low):
+    return format_ends(score.low, score.high, score.metric)
+
+
+def format_ends(low: float, high: float, metric: str) -> str:
+    """The same, from the ends of an interval."""
+    if math.isnan(low):
         return "no interval"
-    low = format_number(score.low, score.metric)
-    high = format_number(score.high, score.metric)
-    return f"{low} to {high}" if score.low < 0 else f"{low}–{high}"
+    separator = " to " if low < 0 else "–"
+    return format_number(low, metric) + separator + format_number(high, metric)
 
 
 def format_score(score: Score) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from tonebench.corpora.pooling import SHARED_NAMES
 from tonebench.metrics import METRICS
 from tonebench.report import figures, sentences
 from tonebench.report.corpus_results import Baseline, CorpusResults
@@ -16,10 +17,11 @@ from tonebench.report.formatting import (
 from tonebench.report.panels import Cell, Columns, Plot, ReportTable, Row
 
 # The kinds of finding without which a table would mislead.
-_IN_CAPTION = (
+IN_CAPTION = (
     *("not_comparable", "speaker_overlap", "speakers_unknown", "trained_on_test"),
     *("different_clips", "label_merge", "label_drop", "legend_doubtful"),
     *("speakers_partly_unknown", "unknown_speakers_left_out", "labels_doubtful"),
+    *("speaker_label_confound", "shared_audio", "same_corpus", SHARED_NAMES, "class_not_shared"),
 )
 
 
@@ -83,5 +85,5 @@ def headline_table(results: CorpusResults, ranks: Mapping[str, str]) -> ReportTa
 def paper_table(results: CorpusResults, ranks: Mapping[str, str], note: str = "") -> ReportTable:
     """The headline table, under a caption that holds the protocol and the gravest findings."""
     caption = [sentences.protocol(results), note]
-    caption += [f.message for f in results.record.findings if f.kind in _IN_CAPTION]
+    caption += [f.message for f in results.record.findings if f.kind in IN_CAPTION]
     return headline_table(results, ranks)._replace(caption=" ".join(filter(None, caption)))

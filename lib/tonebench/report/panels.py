@@ -38,6 +38,7 @@ class ReportTable(NamedTuple):
     caption: str = ""
     note: str = ""
     text_columns: int = 1  # how many columns, from the left, hold words and not numbers
+    bold_is_best: bool = False  # whether bold marks the best scores, and not significant gaps
 
 
 class Plot(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 
+from tonebench.corpora.pooling import SHARED_NAMES
 from tonebench.report.corpus_results import CorpusResults
 from tonebench.report.formatting import format_interval, metric_in_sentence, percent
 from tonebench.report.lookup import Comparison, Score
@@ -10,7 +11,7 @@ from tonebench.wording import count, listing
 DELIVERY = "A label describes delivery, not what the speaker feels or intends."
 SYNTHETIC = "Synthetic voices follow rules that people do not. Evaluate on real speech next."
 
-_CAVEATS = {  # by kind of finding; the first that applies is the main one
+CAVEATS = {  # by kind of finding; the first that applies is the main one
     "legend_doubtful": "The class numbers seem to mean other classes than the legend says. Check "
     "that before quoting any score.",
     "same_as_labels": "A file that equals the labels on every clip is more often the label file "
@@ -19,6 +20,8 @@ _CAVEATS = {  # by kind of finding; the first that applies is the main one
     "say nothing about new speech.",
     "speaker_overlap": "The same voices are in training and test, so these scores overstate what "
     "to expect from a new speaker.",
+    SHARED_NAMES: "Another corpus has speakers of the same names. If they are the same people, "
+    "these scores overstate what to expect from a new speaker.",
     "speakers_unknown": "Nothing shows that test speakers differ from training speakers. Add a "
     "speaker column before quoting these scores.",
     "speakers_partly_unknown": "A clip of unknown speaker may be any other speaker's, so these "
@@ -73,9 +76,13 @@ def tested_on(results: CorpusResults, score: Score) -> str:
         return f"on {count(score.n, 'clip')}"
     if results.has_finding("speaker_overlap"):
         return "with the same speakers in training and test"
-    if results.unit != "speaker" or results.has_finding("speakers_partly_unknown"):
+    if results.unit != "speaker" or _may_share_speakers(results):
         return "on speakers who may also be in training"
     return f"on {count(score.groups, f'unseen {speaker}')}"
+
+
+def _may_share_speakers(results: CorpusResults) -> bool:
+    return results.has_finding("speakers_partly_unknown") or results.has_finding(SHARED_NAMES)
 
 
 def describe_corpus(results: CorpusResults, clips: str, groups: int, classes: int) -> str:
@@ -86,11 +93,12 @@ def describe_corpus(results: CorpusResults, clips: str, groups: int, classes: in
     parts.append(count(classes, "class", "classes"))
     if results.multilabel:
         parts.append("several to a clip")
-    method = "no split checked"
+    methods = []
     if scheme := results.provenance.get("scheme"):
-        method = f"label scheme {scheme['name']}"
-    elif split := results.provenance.get("split"):
-        method = split["description"]
+        methods.append(f"label scheme {scheme['name']}")
+    if split := results.provenance.get("split"):
+        methods.append(split["description"])
+    method = "; ".join(methods) or "no split checked"
     return f"{results.corpus['title']}: {', '.join(parts)}; {method}"
 
 
@@ -114,7 +122,7 @@ def passed_audit_checks(results: CorpusResults) -> list[str]:
     if results.has_finding("audio_unchecked"):
         checks = {}
     has_split = "split" in results.provenance and not results.has_finding("unusable_split")
-    knows_groups = results.unit != "clip" and not results.has_finding("speakers_partly_unknown")
+    knows_groups = results.unit != "clip" and not _may_share_speakers(results)
     if has_split and knows_groups and "undeclared" not in results.exposures:
         checks[f"{results.unit}_overlap"] = f"No {results.unit} is in both training and test"
     return [text for kind, text in checks.items() if not results.has_finding(kind)]
@@ -131,7 +139,7 @@ def table_note(results: CorpusResults) -> str:
 
 def caveat(results: CorpusResults, closing: str = DELIVERY) -> str:
     """Give the main reason for doubt. If that is only the systems' exposure, `closing` follows."""
-    for kind, text in _CAVEATS.items():
+    for kind, text in CAVEATS.items():
         if results.has_finding(kind):
             return text
     if results.corpus["synthetic"]:

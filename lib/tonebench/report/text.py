@@ -1,13 +1,15 @@
 """A report as plain text for a terminal, and its tables as LaTeX for a paper."""
 
-from tonebench.report.panels import Report, ReportTable, Summary
+from collections.abc import Iterator
+
+from tonebench.report.panels import Cell, Report, ReportTable, Summary
 from tonebench.wording import printable
 
 _LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "–": "--"}
-    | {"−": "$-$", "“": "``", "”": "''"}
+    | {"−": "$-$", "“": "``", "”": "''", "†": r"$^\dagger$"}
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a row's \\ these would be its options
 )
 
@@ -40,7 +42,7 @@ def _as_text(table: ReportTable) -> list[list[str]]:
     """Write each cell on one line, with a star in place of bold."""
     rows = []
     for row in table.rows:
-        texts = [row.name]
+        texts = [f"{row.name} ({row.note})" if row.note and table.bold_is_best else row.name]
         for cell in row.cells:
             text = f"{cell.text}*" if cell.bold else cell.text
             texts.append(f"{text} ({cell.note})" if cell.note else text)
@@ -55,24 +57,47 @@ def to_latex(report: Report) -> str:
 
 def _latex_table(table: ReportTable) -> str:
     caption = table.caption
-    if any(cell.bold for row in table.rows for cell in row.cells):
-        caption += " A star marks a significant gap."
+    if table.bold_is_best:
+        size = [r"\small", r"\setlength{\tabcolsep}{4pt}"]
+        rows = list(_stacked_rows(table))
+    else:
+        size = []
+        rows = list(map(_latex_row, _as_text(table)))
+        if any(cell.bold for row in table.rows for cell in row.cells):
+            caption += " A star marks a significant gap."
     alignment = "l" * table.text_columns + "c" * (len(table.headings) - table.text_columns)
     headings = [heading.replace(" %", " (%)") for heading in table.headings]
     lines = [
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{_escape(caption)}}}",
+        *size,
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         _latex_row(headings),
         r"\midrule",
-        *map(_latex_row, _as_text(table)),
+        *rows,
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _stacked_rows(table: ReportTable) -> Iterator[str]:
+    """Put each note, such as an interval, under its score, so that more columns fit on a page."""
+    for row in table.rows:
+        if row.is_reference:
+            yield r"\midrule"
+        yield " & ".join([_escape(row.name), *map(_marked, row.cells)]) + r" \\"
+        notes = [row.note, *(cell.note for cell in row.cells)]
+        if any(notes):
+            small = [rf"{{\scriptsize {_escape(note)}}}" if note else "" for note in notes]
+            yield " & ".join(small) + r" \\[2pt]"
+
+
+def _marked(cell: Cell) -> str:
+    return rf"\textbf{{{_escape(cell.text)}}}" if cell.bold else _escape(cell.text)
 
 
 def _latex_row(cells: list[str]) -> str:

@@ -12,7 +12,6 @@ import pandas as pd
 
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import Corpus, grouped_by, samples_of, slices_of
-from tonebench.corpora.own_table import LoadOptions
 from tonebench.corpora.schemes import OWN, LabelScheme, SchemeSource
 from tonebench.corpora.splits import DEFAULT
 from tonebench.evaluation.comparison import compare_predictions
@@ -43,7 +42,12 @@ _Checked: TypeAlias = Audit | AuditedCorpora
 
 
 def load(
-    corpus: Corpora, scheme: SchemeSource = "own", *, split: _Split = DEFAULT, download: bool = False
+    corpus: Corpora,
+    scheme: SchemeSource = "own",
+    *,
+    split: _Split = DEFAULT,
+    download: bool = False,
+    systems: Sequence[System] = (),
 ) -> Corpus | list[Corpus]:
     """Read the table of one corpus or of several, in the classes of a scheme.
 
@@ -53,6 +57,7 @@ def load(
         split: As for `audit`. With `corpora` or `pooled:K`, only the classes that all corpora have
             are kept, unless the scheme lists the classes.
         download: Whether to fetch an open corpus, or EmoBox's manifests, that this machine lacks.
+        systems: What `open_systems` returns. If each has a table of features, no audio is needed.
 
     Returns:
         The corpus, or a list if there are several. No audio is decoded yet.
@@ -61,9 +66,8 @@ def load(
         >>> load("demo", {"classes": ["angry", "sad"]})
         demo: 120 clips, 10 speakers, 2 classes
     """
-    design = arguments.parse_design(split, seed=0, corpora=len(arguments.name_sources(corpus)))
-    options = LoadOptions(split=design.split, download=download)
-    corpora = arguments.read_corpora(corpus, scheme, options, together=design.trains_together)
+    needs = arguments.needs_of(systems)._replace(folds=False)  # `audit` judges those
+    corpora = arguments.read_for_holdout(corpus, scheme, split, download, needs)
     return corpora if len(corpora) > 1 else corpora[0]
 
 
@@ -115,11 +119,11 @@ def audit(
     """
     corpora = [corpus] if isinstance(corpus, Corpus) else list(corpus)
     design = arguments.parse_design(split, seed, len(corpora))
-    trains = not systems or any(system.learns for system in systems)
-    arguments.require_splittable(corpora, design, trains)
+    needs = arguments.needs_of(systems)
+    arguments.check_tables(corpora, design, needs)
     if len(corpora) == 1:
-        return audit_one(corpora[0], design.split, seed, skip_unreadable, trains)
-    return audit_many(corpora, design, seed, skip_unreadable, trains)
+        return audit_one(corpora[0], design.split, seed, skip_unreadable, needs)
+    return audit_many(corpora, design, seed, skip_unreadable, needs)
 
 
 def predict(
@@ -257,7 +261,7 @@ def _record_corpus(
 
 
 def _in_use(parameters: Mapping[str, object], scheme: LabelScheme) -> dict[str, object]:
-    """Leave out whichever of `corpus` and `corpora` was not read, and a scheme that does nothing."""
+    """Leave out whichever of `corpus` and `corpora` was not read, and the default scheme."""
     unused = ["corpus" if parameters.get("corpora") else "corpora"]
     if scheme is OWN:
         unused.append("scheme")

@@ -3,12 +3,14 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from tonebench.corpora.alignment import to_shared_classes
+from tonebench.corpora.audit import without_audio
 from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.corpus import Corpus, grouped_by, groups_of
 from tonebench.corpora.locate import CorpusSource, load_corpus
@@ -17,9 +19,40 @@ from tonebench.corpora.schemes import LabelScheme, SchemeSource, apply_scheme, o
 from tonebench.corpora.splits import DEFAULT, check_seed, make_split, parse_split
 from tonebench.errors import InputError
 from tonebench.evaluation.sources import Corpora, named_corpora
+from tonebench.systems.estimator import Probe
+from tonebench.systems.specification import PYTHON, Specification
+from tonebench.systems.system import System
 from tonebench.wording import count, suggestion
 
 _ACROSS_FORMS = ("corpora", "pooled:5")
+POOLED = re.compile(r"pooled(?::(\d{1,9}))?")
+_ALWAYS_TRAINED = ("acoustic", "mfcc", "egemaps", "probe", "finetune")
+
+
+class Needs(NamedTuple):
+    """What a run's systems need of a corpus."""
+
+    folds: bool
+    audio: bool
+
+
+def needs_of(systems: Sequence[System]) -> Needs:
+    """Find what opened systems need. With none given, assume everything."""
+    if not systems:
+        return Needs(folds=True, audio=True)
+    return Needs(any(s.learns for s in systems), any(s.needs_audio for s in systems))
+
+
+def certain_needs(specifications: Sequence[Specification]) -> Needs:
+    """Find what systems are sure to need, before opening them has imported anything slow."""
+    folds = False
+    audio = False
+    for spec in specifications:
+        folds |= spec.kind in _ALWAYS_TRAINED or isinstance(spec.source, Probe)
+        is_unopened = spec.kind == PYTHON and spec.source is None
+        is_table = isinstance(spec.source, Probe) and isinstance(spec.source.features, pd.DataFrame)
+        audio |= not (is_unopened or is_table)
+    return Needs(folds, audio)
 
 
 class Design(NamedTuple):
@@ -45,7 +78,7 @@ def parse_design(split: str | os.PathLike[str], seed: int, corpora: int) -> Desi
     text = os.fspath(split)
     if text == "corpora":
         design = Design("corpora", None)
-    elif pooled := re.fullmatch(r"pooled(?::(\d{1,9}))?", text):
+    elif pooled := POOLED.fullmatch(text):
         if pooled[1] and int(pooled[1]) < 2:
             raise InputError(f"The split {text} needs at least 2 folds.")
         design = Design("pooled", f"speakers:{pooled[1]}" if pooled[1] else DEFAULT)
@@ -92,7 +125,7 @@ def read_corpora(
     label_scheme = read_scheme(scheme)
     corpora = []
     for name, source in name_sources(corpus):
-        loaded = load_corpus(source, options)
+        loaded = _read_corpus(source, options)
         loaded.require_one_label()
         corpora.append(apply_scheme(loaded.renamed(name) if name else loaded, label_scheme))
     keys = Counter(corpus_key(loaded.name) for loaded in corpora)
@@ -107,9 +140,19 @@ def read_corpora(
     return corpora
 
 
+def _read_corpus(source: CorpusSource, options: LoadOptions) -> Corpus:
+    """Find the audio even if no system needs it, so that it can be audited."""
+    try:
+        return load_corpus(source, replace(options, audio=True))
+    except InputError:
+        if options.audio:
+            raise
+    return load_corpus(source, options)
+
+
 def read_scheme(scheme: SchemeSource) -> LabelScheme:
     """Open a scheme, and refuse a value of any other type."""
-    if not isinstance(scheme, str | os.PathLike) and not hasattr(scheme, "keys"):
+    if not isinstance(scheme, str | os.PathLike | Mapping):
         raise InputError(
             f"A scheme is a name, a file or a mapping such as {{'classes': ['angry', 'sad']}}, "
             f"not {scheme!r:.60}."
@@ -117,25 +160,45 @@ def read_scheme(scheme: SchemeSource) -> LabelScheme:
     return open_scheme(scheme)
 
 
-def require_splittable(corpora: Sequence[Corpus], design: Design, trains: bool) -> None:
-    """Refuse a split that the tables alone rule out. Only a run that `trains` needs folds."""
-    if design.split is None:
-        return
-    spec = parse_split(design.split, seed=0)
+def check_tables(corpora: Sequence[Corpus], design: Design, needs: Needs) -> None:
+    """Refuse what the corpora's tables alone rule out."""
     for corpus in corpora:
-        clips = corpus.clips.dropna(subset="label")
-        if clips["label"].nunique() < 2:
-            continue  # the audit names that as the cause
-        groups = groups_of(clips).nunique()
-        is_too_small = trains and spec.kind == "speakers" and groups < (spec.folds or 2)
-        if is_too_small and design.kind == "pooled":
-            fewer = f"--split pooled:{groups}, or " if groups > 1 else ""
-            raise InputError(
-                f"{corpus.name} has {count(groups, grouped_by(clips))}, too few for {spec.folds} "
-                f"folds. Use {fewer}--split corpora."
-            )
-        lacks_column = spec.kind == "column" and "split" not in clips
-        lacks_speakers = trains and design.split == "speakers:all" and grouped_by(clips) == "clip"
-        if is_too_small or lacks_column or lacks_speakers:
-            # The split refuses these in its own words, as it would after the audio was decoded.
-            make_split(spec, corpus, clips.assign(recording=clips["id"], silent=False), seed=0)
+        corpus.require_one_label()
+        if needs.audio and "path" not in corpus.clips:
+            raise InputError(f"{corpus.name} has no path column, and these systems need its audio.")
+        if design.split and len(corpus.class_counts) > 1:  # else the audit names that as the cause
+            _check_split(corpus, design, needs.folds)
+
+
+def _check_split(corpus: Corpus, design: Design, trains: bool) -> None:
+    assert design.split
+    spec = parse_split(design.split, seed=0)
+    clips = corpus.clips.dropna(subset="label")
+    groups = groups_of(clips).nunique()
+    is_too_small = trains and spec.kind == "speakers" and groups < (spec.folds or 2)
+    if is_too_small and design.kind == "pooled":
+        fewer = f"--split pooled:{groups}, or " if groups > 1 else ""
+        raise InputError(
+            f"{corpus.name} has {count(groups, grouped_by(clips))}, too few for {spec.folds} "
+            f"folds. Use {fewer}--split corpora."
+        )
+    lacks_column = spec.kind == "column" and "split" not in clips
+    lacks_speakers = trains and design.split == "speakers:all" and grouped_by(clips) == "clip"
+    if is_too_small or lacks_column or lacks_speakers:
+        # The split refuses these in its own words, as it would after the audio was decoded.
+        make_split(spec, corpus, without_audio(clips), seed=0)
+
+
+def read_for_holdout(
+    corpus: Corpora,
+    scheme: SchemeSource,
+    split: str | os.PathLike[str],
+    download: bool,
+    needs: Needs,
+) -> list[Corpus]:
+    """Read the corpora for a split, and refuse it if their tables rule it out."""
+    design = parse_design(split, seed=0, corpora=len(name_sources(corpus)))
+    options = LoadOptions(audio=needs.audio, split=design.split, download=download)
+    corpora = read_corpora(corpus, scheme, options, together=design.trains_together)
+    check_tables(corpora, design, needs)
+    return corpora

@@ -15,9 +15,10 @@ from tonebench.corpora.splits import Split
 from tonebench.errors import InputError
 from tonebench.evaluation.fitting import check_systems
 from tonebench.evaluation.predictions import restrict_to_classes
-from tonebench.protocols.holdout.arguments import Design
+from tonebench.protocols.holdout.arguments import Design, Needs
 from tonebench.protocols.holdout.one_corpus import audit_one, predict_one, refuse_learners
 from tonebench.records import Finding, Json, Record, by_severity, combine, stack_predictions
+from tonebench.report.corpus_results import audio_key
 from tonebench.systems.system import System
 from tonebench.wording import listing
 
@@ -60,14 +61,15 @@ class AuditedCorpora:
 
 
 def audit_many(
-    corpora: Sequence[Corpus], design: Design, seed: int, skip_unreadable: bool, trains: bool
+    corpora: Sequence[Corpus], design: Design, seed: int, skip_unreadable: bool, needs: Needs
 ) -> AuditedCorpora:
     """Audit each corpus alone, look for what they share, and make any folds across them."""
-    parts = [audit_one(corpus, design.split, seed, skip_unreadable, trains) for corpus in corpora]
+    parts = [audit_one(corpus, design.split, seed, skip_unreadable, needs) for corpus in corpora]
     pool = pool_corpora(parts)
-    is_pooled = trains and design.trains_together
+    is_pooled = needs.folds and design.trains_together
     between = list(check_between(pool, is_pooled))
-    independent = not (between or is_pooled)
+    is_heard = pool.whole.clips["duration"].notna().all()
+    independent = bool(is_heard) and not (between or is_pooled)
 
     folds: list[Fold] = []
     if is_pooled:
@@ -135,6 +137,7 @@ def predict_many(
     together = checked.design.trains_together
     learners = [system for system in systems if system.learns and together]
     others = [system for system in systems if system not in learners]
+    _require_distinct_ids([system for system in others if not system.needs_audio], checked.pool)
     for audit in checked.audits:
         check_systems(others, audit)
 
@@ -147,6 +150,17 @@ def predict_many(
     names = [system.name for system in systems]
     parts = dict(iter(stack_predictions(tables).groupby(["corpus", "system"], sort=False)))
     return stack_predictions(parts[corpus, name] for corpus in corpora for name in names)
+
+
+def _require_distinct_ids(by_id: Sequence[System], pool: Pool) -> None:
+    """Refuse to let one row of a table of features stand for clips of two corpora."""
+    ids = pool.origins["id"]
+    if by_id and not ids.is_unique:
+        repeated = listing(ids[ids.duplicated()].unique(), limit=3)
+        raise InputError(
+            f"{by_id[0].name} looks its features up by id, and more than one corpus has "
+            f"{repeated}. Give the clips ids that differ between the corpora."
+        )
 
 
 def _predict_across(
@@ -185,7 +199,9 @@ def join_records(checked: AuditedCorpora, records: Sequence[Record]) -> Record:
             tables["folds"] = across.tables()["folds"]
             corpora[name]["split"] = across.provenance()["split"]
         tables = {key: table.assign(corpus=name) for key, table in tables.items()}
-        audio = {(system, f"{name}\0{clip}"): mp3 for (system, clip), mp3 in record.audio.items()}
+        audio = {}
+        for (system, clip), mp3 in record.audio.items():
+            audio[system, audio_key(name, clip)] = mp3
         parts.append(replace(record, tables=tables, provenance={}, audio=audio))
 
     provenance: Json = {"corpora": corpora, "independent_corpora": checked.independent}

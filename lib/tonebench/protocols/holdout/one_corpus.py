@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from tonebench.corpora import checks
-from tonebench.corpora.audit import Audit, audit_corpus
+from tonebench.corpora.audit import Audit, audit_corpus, lacks_audio
 from tonebench.corpora.corpus import Corpus, merge_columns, relabel
 from tonebench.corpora.folds import Fold
 from tonebench.corpora.schemes import OWN, LabelScheme
@@ -14,6 +14,7 @@ from tonebench.corpora.splits import Split, parse_split
 from tonebench.errors import InputError
 from tonebench.evaluation.fitting import check_systems, fit_and_predict, single_fold
 from tonebench.evaluation.predictions import probability_columns, without_probabilities
+from tonebench.protocols.holdout.arguments import Needs
 from tonebench.records import Finding, by_severity, stack_predictions
 from tonebench.systems.system import System
 from tonebench.wording import listing
@@ -22,23 +23,33 @@ _NO_FOLDS = "no folds, since no system is trained here"
 
 
 def audit_one(
-    corpus: Corpus, split: str | None, seed: int, skip_unreadable: bool, trains: bool
+    corpus: Corpus, split: str | None, seed: int, skip_unreadable: bool, needs: Needs
 ) -> Audit:
-    """Audit a corpus with its folds. Unless a system `trains`, one too small is tested whole."""
-    corpus.require_one_label()
-    if split is not None:
-        try:
-            audit = audit_corpus(corpus, split, seed, skip_unreadable)
-            audit.require_usable()
-            return audit
-        except InputError:
-            if trains or parse_split(split, seed).kind not in ("speakers", "random"):
-                raise
-    audit = audit_corpus(corpus, None, seed, skip_unreadable)
+    """Audit a corpus with its folds. If no system needs them, it is tested even without any."""
+    audio = needs.audio or not lacks_audio(corpus)
+    try:
+        audit = audit_corpus(corpus, split, seed, skip_unreadable, audio)
+    except InputError:
+        # These two splits fail only for want of speakers or clips.
+        if needs.folds or not split or parse_split(split, seed).kind not in ("speakers", "random"):
+            raise
+        audit = audit_corpus(corpus, None, seed, skip_unreadable, audio)
+    cannot_train = any(finding.kind == "unusable_split" for finding in audit.findings)
+    if audit.split is None or (cannot_train and not needs.folds):
+        audit = _without_folds(audit)
     audit.require_usable()
-    whole = Fold("1", train=frozenset(), test=frozenset(audit.clips["id"]))
-    findings = by_severity([*audit.findings, *checks.check_intervals(corpus.name, audit.clips)])
-    return replace(audit, split=Split(_NO_FOLDS, [whole]), findings=findings)
+    return audit
+
+
+def _without_folds(audit: Audit) -> Audit:
+    """Test the same clips at once, and train on none."""
+    tested = audit.tested_clips()
+    if tested["label"].nunique() < 2:
+        return audit  # a finding says why it cannot be used
+    findings = [finding for finding in audit.findings if finding.kind != "unusable_split"]
+    findings += checks.check_intervals(audit.corpus.name, tested)
+    fold = Fold("1", train=frozenset(), test=frozenset(tested["id"]))
+    return replace(audit, split=Split(_NO_FOLDS, [fold]), findings=by_severity(findings))
 
 
 def predict_one(

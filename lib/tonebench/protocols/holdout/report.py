@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator
 
 from tonebench.evaluation.predictions import confidence_of
+from tonebench.protocols.holdout.matrix_report import describe_design, matrix_summary
 from tonebench.records import Record
 from tonebench.report import analysis, sentences
 from tonebench.report.assembly import closing_panels, software_name
 from tonebench.report.corpus_results import CorpusResults
 from tonebench.report.formatting import percent
 from tonebench.report.headline import headline_columns, headline_table, paper_table
+from tonebench.report.matrix_table import CorpusMatrix
 from tonebench.report.methods import cite_corpus, methods
 from tonebench.report.panels import (
     Cell,
@@ -24,11 +26,13 @@ from tonebench.report.panels import (
     Row,
     Summary,
 )
-from tonebench.wording import count
+from tonebench.wording import count, listing
 
 
 def build_report(record: Record) -> Report:
     """Turn a holdout's record into panels."""
+    if "corpora" in record.provenance:
+        return _matrix_report(CorpusMatrix(record))
     results = CorpusResults(record)
     if not results.systems:
         return _audit_report(results)
@@ -49,6 +53,42 @@ def build_report(record: Record) -> Report:
     ]
     title = f"Emotion recognition on {results.corpus['title']}"
     return Report(title, [summary], panels, paragraph, [paper_table(results, ranks={})])
+
+
+def _matrix_report(matrix: CorpusMatrix) -> Report:
+    """Open with the matrix of systems by corpora, and then go through the corpora."""
+    # A system's learning curves are those of all its fits, on whichever corpus.
+    panels = list(analysis.training_panel(next(iter(matrix.results.values()))))
+    paragraphs = []
+    splits = {}
+    for corpus, results in zip(matrix.corpora, matrix.results.values(), strict=True):
+        panels += _corpus_panels(corpus["title"], results)
+        paragraphs.append(methods(results))
+        splits[f"Split of {corpus['title']}"] = results.provenance["split"]
+        splits["Label scheme"] = results.provenance.get("scheme")
+    paragraphs.append(f"{describe_design(matrix)} {matrix.mean_method()}".strip())
+    text = "\n\n".join(paragraphs)
+    panels += closing_panels(matrix.record, text, matrix.corpora, splits)
+    titles = listing((corpus["title"] for corpus in matrix.corpora), limit=4)
+    title = f"Emotion recognition on {titles}"
+    table = matrix.paper_table(describe_design(matrix))
+    return Report(title, [matrix_summary(matrix)], panels, text, [table])
+
+
+def _corpus_panels(title: str, results: CorpusResults) -> Iterator[Panel]:
+    yield Panel(f"{title} in detail")
+    items: list[Item] = [
+        Paragraph(sentences.verdict(results)),
+        sentences.protocol(results),
+        headline_columns(results, ranks={}),
+    ]
+    yield Panel("How good is each system?", items)
+    yield from analysis.pairs_panel(results)
+    yield from analysis.classes_panel(results)
+    yield from analysis.calibration_panel(results)
+    yield from analysis.slices_panel(results, results.headline)
+    yield from analysis.data_panel(results)
+    yield from _mistakes_panel(results)
 
 
 def _mistakes_panel(results: CorpusResults) -> Iterator[Panel]:
