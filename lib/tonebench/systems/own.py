@@ -150,7 +150,7 @@ class OwnSystem(Learner):
     def provenance(self) -> dict[str, object]:
         version = getattr(self._source, "version", None)
         return {
-            "method": f"the Python class {function_name(self._source)}, trained afresh in each fold",
+            "method": f"the Python class {function_name(self._source)}, made afresh for each fit",
             "family": "python",
             "version": None if version is None else str(version),
         }

@@ -40,8 +40,8 @@ class System:
     To write a system, subclass this, set `name`, and define `fit` and `provenance`. The other
     methods have defaults that suit a system that is trained in each fold. `fit` returns a new
     `Predictor`, and must leave those of earlier folds working. There are three shortcuts: give a
-    feature extractor to `probe.RidgeProbe`, subclass `pretrained.Pretrained` for a finished model, or
-    give a language model to `prompted.Prompted`.
+    feature extractor to `probe.RidgeProbe`, subclass `pretrained.Pretrained` for a finished model,
+    or give a language model to `prompted.Prompted`.
 
     To let users name the system in text, declare a `specification.Kind` as `KIND` in its module and
     add a line to `registry.KINDS`. `classifier.py` is a short example. To let them save it, define
