@@ -119,15 +119,15 @@ def test_it_is_seeded_and_leaves_the_generators_as_they_were(clips):
         draws = np.random.rand(len(test.clips)) + torch.rand(len(test.clips)).numpy()  # noqa: NPY002
         return np.where(draws + random.random() > 1.5, "sad", "angry")
 
-    state = (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist())  # noqa: NPY002
+    def states():
+        of_numpy = np.random.get_state()[1].tolist()  # noqa: NPY002
+        return random.getstate(), of_numpy, torch.get_rng_state().tolist()
+
+    before = states()
     first, again, other = (run(clips, answering(guess), seed=s).predictions for s in (1, 1, 2))
     assert first.equals(again)
     assert not first["prediction"].equals(other["prediction"])
-    assert state == (
-        random.getstate(),
-        np.random.get_state()[1].tolist(),
-        torch.get_rng_state().tolist(),
-    )  # noqa: NPY002
+    assert states() == before
 
 
 def test_answers_that_are_indexed_by_id_may_come_in_any_order(clips):
