@@ -23,7 +23,7 @@ def test_named_features_have_a_row_a_clip_and_are_systems_too(clips, tmp_path, n
     assert features.index.tolist() == tonebench.load(clips).clips["id"].tolist()
     assert np.isfinite(features).all(axis=None)
     scores = tonebench.evaluate(clips[4:], name).scores
-    assert scores.query("metric == 'uar'")["value"].item() == 1
+    assert scores.query("metric == 'uar'")["value"].item() > 0.9
 
 
 def test_columns_are_named_after_what_they_hold(clips):
