@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, Protocol, TypeAlias, get_args, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -83,6 +83,7 @@ class Record:
         predictions: A row for each system and clip.
         measures: A row for each system, reply and metric, where replies are graded.
         audio: MP3 excerpts for the page, by system and id. They are never stored in a table.
+        clips: Each tested corpus's own table, by its name. It has paths, so it is never stored.
         benchmark: The benchmark's name. This and the next two are set only for a whole run.
         parameters: What its notebook was given.
         metrics: The unit and direction of each metric among the scores.
@@ -96,6 +97,7 @@ class Record:
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
     measures: pd.DataFrame = field(default_factory=pd.DataFrame)
     audio: dict[tuple[str, str], bytes] = field(default_factory=dict)
+    clips: dict[str, pd.DataFrame] = field(default_factory=dict)
     benchmark: str = ""
     parameters: Json = field(default_factory=dict)
     metrics: Json = field(default_factory=dict)
@@ -109,6 +111,20 @@ class Record:
     @property
     def aggregates_only(self) -> bool:
         return bool(self.parameters.get("aggregates_only"))
+
+    @property
+    def corpora(self) -> dict[str, Json]:
+        """The provenance of each corpus that the run used, by its name."""
+        provenance = self.provenance
+        described = [provenance.get("corpus")]
+        described += [entry["corpus"] for entry in provenance.get("corpora", {}).values()]
+        across = [provenance.get("domain"), provenance.get("transfer")]
+        for aligned in filter(None, [*across, *provenance.get("targets", [])]):
+            described += aligned["corpora"]
+        corpora: dict[str, Json] = {}
+        for corpus in filter(None, described):
+            corpora.setdefault(corpus["name"], corpus)
+        return corpora
 
     def table(self, *metrics: str, intervals: bool = False) -> pd.DataFrame:
         """Show some metrics side by side, rounded to two decimals.
@@ -164,6 +180,13 @@ class Record:
         )
 
 
+@runtime_checkable
+class HoldsRecord(Protocol):
+    """A `tonebench.Result`, as the layers below it know one."""
+
+    _record: Record
+
+
 def pivot_scores(scores: pd.DataFrame, metrics: Iterable[str], intervals: bool) -> pd.DataFrame:
     """Arrange scores with a column for each metric, under the parts of the key that vary."""
     rows = scores[scores["metric"].isin(metrics)]
@@ -190,6 +213,7 @@ def combine(records: Iterable[Record]) -> Record:
     predictions = []
     measures = []
     audio: dict[tuple[str, str], bytes] = {}
+    clips: dict[str, list[pd.DataFrame]] = {}
     for record in records:
         scores += record.scores.to_dict("records")
         comparisons += record.comparisons.to_dict("records")
@@ -198,6 +222,8 @@ def combine(records: Iterable[Record]) -> Record:
         audio |= record.audio
         for name, table in record.tables.items():
             tables.setdefault(name, []).append(table)
+        for name, table in record.clips.items():
+            clips.setdefault(name, []).append(table)
         if len(record.predictions):
             predictions.append(record.predictions)
         if len(record.measures):
@@ -211,7 +237,19 @@ def combine(records: Iterable[Record]) -> Record:
         predictions=stack_predictions(predictions) if predictions else pd.DataFrame(),
         measures=pd.concat(measures, ignore_index=True) if measures else pd.DataFrame(),
         audio=audio,
+        clips=dict(_unite_clips(clips)),
     )
+
+
+def _unite_clips(parts: Mapping[str, list[pd.DataFrame]]) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield one table for each corpus. A name that stands for different files gets none."""
+    for name, tables in parts.items():
+        clips = tables[0]
+        if any(table is not clips for table in tables):
+            clips = pd.concat(tables, ignore_index=True)
+            clips = clips[~clips.filter(["id", "path", "start", "end"]).duplicated()]
+        if clips["id"].is_unique:
+            yield name, clips
 
 
 def _json_types(value: object) -> object:

@@ -6,23 +6,36 @@ from collections.abc import Mapping
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import pandas as pd
 
 from tonebench import protocols
+from tonebench.evaluation.mistakes import list_mistakes
+from tonebench.evaluation.own_columns import ClipFinder
+from tonebench.evaluation.selection import Names, require_predictions
+from tonebench.evaluation.sources import Corpora
 from tonebench.folders import expand_user
 from tonebench.records import Record, finding_table
 from tonebench.report import folder, page, text
+from tonebench.report.listening import clips_to_play
+from tonebench.report.matrix import score_matrix
 from tonebench.report.panels import Report
+from tonebench.report.versus import Versus
 
 
 def build_report(record: Record) -> Report:
     """Let a record's benchmark turn it into panels."""
     if not record.provenance.keys() & {"corpus", "corpora"}:
         return Report(record.benchmark)  # of a notebook that recorded no result
+    return load_benchmark(record).build_report(record)
+
+
+def load_benchmark(record: Record) -> ModuleType:
+    """Import the report of a record's benchmark, which also declares that benchmark's metrics."""
     benchmarks = [module.name for module in pkgutil.iter_modules(protocols.__path__)]
     name = record.benchmark if record.benchmark in benchmarks else "holdout"
-    return import_module(f"tonebench.protocols.{name}.report").build_report(record)
+    return import_module(f"tonebench.protocols.{name}.report")
 
 
 class Result:
@@ -57,8 +70,13 @@ class Result:
 
     @property
     def comparisons(self) -> pd.DataFrame:
-        """A row for each tested difference between two scores."""
-        return self._record.comparisons.copy()
+        """A row for each tested difference between two scores.
+
+        `versus` is a dict of how the other side's key differs. It shows as text, and equals that
+        text too, as in `result.comparisons.query("versus == 'acoustic'")`.
+        """
+        comparisons = self._record.comparisons
+        return comparisons.assign(versus=comparisons["versus"].map(Versus))
 
     @property
     def ranks(self) -> pd.DataFrame:
@@ -84,6 +102,96 @@ class Result:
     def folder(self) -> Path | None:
         """Where it was last saved."""
         return self._folder
+
+    def table(self, metric: str | None = None) -> pd.DataFrame:
+        """Arrange one metric's scores as systems by corpora.
+
+        Args:
+            metric: Its name in `scores`. By default, the one that orders the systems.
+
+        Returns:
+            The columns `value`, `low` and `high` under each corpus, and under `mean` if there are
+            several.
+
+        Example:
+            ```python
+            result.table("uar").round(3)
+            ```
+        """
+        load_benchmark(self._record)
+        return score_matrix(self._record, metric)
+
+    def predictions_with_clips(self, corpus: Corpora | None = None) -> pd.DataFrame:
+        """Put each prediction beside its clip's own columns, such as `path`, `text` and `sex`.
+
+        Args:
+            corpus: The corpora whose rows to give. A saved run holds no clips, so for one on your
+                own data give that data again: a folder, a table's file, a DataFrame or a `Corpus`.
+
+        Returns:
+            The rows of `predictions`. A clip's column gets `clip_` before its name if a column of
+            predictions may have that name.
+
+        Example:
+            ```python
+            rows = result.predictions_with_clips()
+            (rows["label"] == rows["prediction"]).groupby([rows["system"], rows["text"]]).mean()
+            ```
+        """
+        predictions = require_predictions(self._record)
+        finder = ClipFinder(self._record, corpus)
+        if finder.chosen:
+            predictions = predictions[predictions["corpus"].isin(finder.chosen)]
+        return finder.join(predictions)
+
+    def mistakes(
+        self,
+        system: Names = None,
+        *,
+        corpus: Corpora | None = None,
+        condition: str | None = None,
+        trained_on: str | None = None,
+    ) -> pd.DataFrame:
+        """List the clips that a system got wrong, with their own columns.
+
+        Args:
+            system: Its name, or a list of names. By default, every system.
+            corpus: As for `predictions_with_clips`. By default, the corpora under study.
+            condition: Such as `noise:10` in a ladder. By default, the clean clips.
+            trained_on: The corpus that it was trained on, in a test across corpora.
+
+        Returns:
+            A row for each mistake, the most confident first. Clips without an answer come last.
+
+        Example:
+            ```python
+            result.mistakes("acoustic").query("sex == 'female'").head()
+            ```
+        """
+        finder = ClipFinder(self._record, corpus)
+        return list_mistakes(self._record, finder, system, condition, trained_on)
+
+    def listen(
+        self, mistakes: Names | pd.DataFrame = None, *, corpus: Corpora | None = None, most: int = 8
+    ) -> page.Block:
+        """Play mistakes in Jupyter. Their audio is then in the notebook's output.
+
+        Args:
+            mistakes: A system's name, for its most confident mistakes. Or any rows of `mistakes`
+                or `predictions`, in the order in which to play them.
+            corpus: As for `predictions_with_clips`.
+            most: How many clips to play.
+
+        Returns:
+            A player for each clip, with its label, prediction and text, as a cell's value.
+
+        Example:
+            ```python
+            result.listen("acoustic")
+            result.listen(result.mistakes("acoustic").query("label == 'sad'"), most=4)
+            ```
+        """
+        return page.show_items(clips_to_play(self._record, mistakes, corpus, most))
 
     def details(self) -> page.Block:
         """Show the rest of the report, below its first screen.

@@ -10,17 +10,16 @@ import numpy as np
 import pandas as pd
 import seaborn
 from matplotlib.axes import Axes
-from sklearn.decomposition import PCA
-from sklearn.manifold import TSNE
-from sklearn.preprocessing import scale
 
 from tonebench.corpora.audit import Audit, audit_corpus
 from tonebench.corpora.corpus import Corpus, samples_of
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE, to_mp3
 from tonebench.progress import Bar
+from tonebench.report.figures import feature_map
 from tonebench.report.page import Block, show_items
 from tonebench.report.panels import Columns, Item, Plot
+from tonebench.report.projection import MAX_MAPPED, project
 from tonebench.result import Result
 from tonebench.systems.function import read_output
 from tonebench.systems.probe import Probe
@@ -35,7 +34,6 @@ _COLOURED_BY = {
     "text": "By sentence",
 }
 _MAX_COLOURS = 12
-_MAX_MAPPED = 2000
 _MAX_PLAYED = 12
 _PLAYED_SECONDS = 15
 _WINDOW = 400  # samples, or 25 ms
@@ -170,11 +168,8 @@ def embeddings(checked: Audit, system: str, *, seed: int = 0) -> Block:
     [probe] = open_systems(system)
     if not isinstance(probe, Probe):
         raise InputError(f"{system} has no features to map. Name acoustic or probe:MODEL.")
-    clips = checked.clips.sample(min(len(checked.clips), _MAX_MAPPED), random_state=seed)
-    features = scale(probe.features.matrix(clips).astype(float))
-    reduced = PCA(min(50, *features.shape), random_state=seed).fit_transform(features)
-    perplexity = min(30, (len(clips) - 1) / 3)
-    points = TSNE(perplexity=perplexity, random_state=seed).fit_transform(reduced)
+    clips = checked.clips.sample(min(len(checked.clips), MAX_MAPPED), random_state=seed)
+    points = project(probe.features.matrix(clips), "tsne", seed)
 
     plots = []
     for column, names in clips.filter(list(_COLOURED_BY)).astype("str").fillna("").items():
@@ -182,20 +177,9 @@ def embeddings(checked: Audit, system: str, *, seed: int = 0) -> Block:
         if column == "text" and ("sentence" in clips or not has_few_values):
             continue
         legend = has_few_values and column != "text"
-        draw = partial(_draw_map, points=points, names=names.to_numpy(), legend=legend)
+        draw = partial(feature_map, points=points, names=names.to_numpy(), legend=legend)
         plots.append(Plot(draw, _COLOURED_BY[column], _COLOURED_BY[column]))
     return show_items([Columns(plots)])
-
-
-def _draw_map(axes: Axes, points: np.ndarray, names: np.ndarray, legend: bool) -> float:
-    x, y = points.T
-    seaborn.scatterplot(
-        x=x, y=y, hue=names, hue_order=sorted(set(names)), s=14, legend=legend, ax=axes
-    )
-    if legend:
-        seaborn.move_legend(axes, "center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    axes.set(xticks=[], yticks=[])
-    return 3.8
 
 
 def answers(

@@ -17,7 +17,15 @@ from tonebench.corpora.corpus import Corpus, grouped_by
 from tonebench.evaluation.checks import system_findings
 from tonebench.evaluation.predictions import confidence_of
 from tonebench.metrics import METRICS, calibration
-from tonebench.records import Json, Record, by_severity, combine, function_name, without_paths
+from tonebench.records import (
+    HoldsRecord,
+    Json,
+    Record,
+    by_severity,
+    combine,
+    function_name,
+    without_paths,
+)
 from tonebench.systems.system import System
 
 MAX_SPEAKERS = 500  # past this, a row for each is no longer an aggregate
@@ -67,6 +75,7 @@ def record_predictions(
         findings=[*audit.findings, *system_findings(systems, audit, predictions)],
         tables=audit.tables() | aggregate_tables(predictions, grouped_by(audit.clips)),
         provenance=audit.provenance(),
+        clips={audit.corpus.name: audit.corpus.clips},
     )
 
 
@@ -119,6 +128,8 @@ def _stored_value(value: object) -> object:
         return [_stored_value(item) for item in value]
     if isinstance(value, pd.DataFrame | pd.Series):
         return "DataFrame"
+    if isinstance(value, HoldsRecord):
+        return "Result"
     if isinstance(value, Corpus):
         return without_paths(value.name)
     if isinstance(value, str | os.PathLike):

@@ -7,11 +7,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 
-import pandas as pd
-
 from tonebench.metrics import metrics_for
 from tonebench.metrics.soft import KL_FLOOR
-from tonebench.report import figures, sentences
+from tonebench.report import figure_data, figures, sentences
 from tonebench.report.corpus_results import Baseline, CorpusResults
 from tonebench.report.formatting import (
     format_size,
@@ -49,7 +47,7 @@ _VOTE_BASELINES = {
 }
 _MAX_LISTED_PAIRS = 6
 _MAX_DRAWN_CLASSES = 20  # past this, a confusion matrix cannot be read
-_MAX_OTHER_PREDICTIONS = 3
+_MAX_SYSTEMS_BY_SPEAKER = 3  # with more, the dots of neighbouring speakers would mingle
 
 
 def analysis_panels(results: CorpusResults) -> list[Panel]:
@@ -114,22 +112,13 @@ def classes_panel(results: CorpusResults) -> Iterator[Panel]:
             "recall."
         )
         plots = []
+        confusions = results.record.tables["confusions"]
         for system in results.systems:
-            draw = partial(figures.confusion, counts=_confusion_counts(results, system))
+            own = confusions[confusions["system"] == system]
+            counts = figure_data.confusion_counts(own, results.classes)
+            draw = partial(figures.confusion, counts=counts)
             plots.append(Plot(draw, f"Confusion matrix of {system}", system))
         yield Panel("Which classes are confused?", [note, Columns(plots), tables])
-
-
-def _confusion_counts(results: CorpusResults, system: str) -> pd.DataFrame:
-    table = results.record.tables["confusions"]
-    table = table[table["system"] == system]
-    predicted = table["prediction"].astype(object).fillna("(no answer)")
-    is_other = table["prediction"].notna() & ~table["prediction"].isin(results.classes)
-    if predicted[is_other].nunique() > _MAX_OTHER_PREDICTIONS:
-        predicted = predicted.mask(is_other, "(any other)")
-    counts = table["clips"].groupby([table["label"], predicted]).sum().unstack()
-    columns = [*results.classes, *counts.columns.difference(results.classes)]
-    return counts.reindex(index=results.classes, columns=columns).fillna(0)
 
 
 def _class_table(results: CorpusResults, system: str) -> ReportTable:
@@ -181,9 +170,8 @@ def calibration_panel(results: CorpusResults) -> Iterator[Panel]:
         rows.append(row._replace(cells=[ece, *row.cells[1:]]))
         draw = partial(
             figures.reliability,
-            bins=bins[bins["system"] == row.name],
-            system=results.systems.index(row.name),
-            systems=len(results.systems),
+            bins={row.name: bins[bins["system"] == row.name]},
+            skipped_colours=results.systems.index(row.name),
         )
         plots.append(Plot(draw, f"Reliability diagram of {row.name}", row.name))
     note = (
@@ -222,16 +210,23 @@ def slices_panel(
     for attribute, slices in attributes.items():
         items.append(_slice_table(results, attribute, slices, metrics))
 
-    speakers = results.record.tables.get("speakers")
-    if speakers is not None:
-        accuracies = {
-            system: speakers["accuracy"][speakers["system"] == system].to_numpy()
-            for system in results.systems
-        }
-        draw = partial(figures.speaker_accuracies, accuracies=accuracies)
-        items.append(Plot(draw, "Each system's accuracy for each speaker"))
+    if "speakers" in results.record.tables:
+        items.append(_speakers_plot(results))
     if items:
         yield Panel("Does it work for everyone?", [Columns(items)])
+
+
+def _speakers_plot(results: CorpusResults) -> Plot:
+    description = "Each system's accuracy for each speaker"
+    found = figure_data.speaker_scores(results.record.tables["speakers"])
+    scores = {system: found[system] for system in results.systems if system in found}
+    if len(scores) > _MAX_SYSTEMS_BY_SPEAKER:
+        accuracies = {system: [s.value for s in own.values()] for system, own in scores.items()}
+        return Plot(partial(figures.speaker_accuracies, accuracies=accuracies), description)
+    names, series = figure_data.as_series(scores, by_score=True)
+    label = "Speakers, in order of score"
+    draw = partial(figures.groups, names=names, series=series, x_label=label, y_label="Accuracy")
+    return Plot(draw, description)
 
 
 def _slice_table(

@@ -23,6 +23,7 @@ _PLOT_STYLE = {
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
     "font.size": 10,
     "grid.color": "#e6e9ed",
+    "image.cmap": "Blues",
     "svg.fonttype": "none",  # the browser has the glyphs for any script
     "svg.hashsalt": "tonebench",
     "text.parse_math": False,  # a $ in a name is text
@@ -86,7 +87,8 @@ def _as_svg(plot: Plot) -> bytes:
 
     svg = io.BytesIO()
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    style = {**seaborn.axes_style("whitegrid"), **_PLOT_STYLE}
+    colours = {"axes.prop_cycle": matplotlib.cycler(color=seaborn.color_palette("colorblind"))}
+    style = {**seaborn.axes_style("whitegrid"), **colours, **_PLOT_STYLE}
     with matplotlib.style.context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(_PLOT_INCHES, _PLOT_INCHES), layout="constrained")

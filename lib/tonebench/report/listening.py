@@ -1,0 +1,95 @@
+"""Predictions as players, for listening in Jupyter."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from tonebench.corpora.corpus import span_of
+from tonebench.errors import InputError
+from tonebench.evaluation.mistakes import with_confidence, wrong_rows
+from tonebench.evaluation.own_columns import PREDICTION_COLUMNS, ClipFinder, has_audio
+from tonebench.evaluation.selection import Names
+from tonebench.evaluation.sources import Corpora
+from tonebench.media.audio import SAMPLE_RATE, AudioError, read_audio, to_mp3
+from tonebench.records import Record
+from tonebench.report.formatting import percent
+from tonebench.report.panels import Columns, Example, Item, Paragraph
+from tonebench.report.parameters import as_int
+from tonebench.wording import count, listing
+
+MAX_PLAYED = 100  # each is embedded in the notebook
+_PLAYED_SECONDS = 60
+_NEEDED_COLUMNS = ("system", "corpus", "id", "label", "prediction")
+_SHOWN_COLUMNS = {"system": "System", "id": "Clip", "speaker": "Speaker", "text": "Text"}
+
+
+def clips_to_play(
+    record: Record, mistakes: Names | pd.DataFrame, corpus: Corpora | None, most: int
+) -> list[Item]:
+    """Make a player for each of the first rows, or for the most confident mistakes of systems."""
+    most = as_int("most", most)
+    if not 1 <= most <= MAX_PLAYED:
+        raise InputError(f"most must be from 1 to {MAX_PLAYED}, not {most}.")
+    finder = ClipFinder(record, corpus)
+    if isinstance(mistakes, pd.DataFrame):
+        rows = _own_rows(record, mistakes)
+    else:
+        rows = wrong_rows(record, mistakes, finder.chosen)
+    if rows.empty:
+        return [Paragraph("There are no mistakes to play.")]
+
+    played = rows.head(most)
+    if finder.given or not has_audio(played):
+        played = finder.join(played.filter(PREDICTION_COLUMNS), audio=True)
+    items: list[Item] = [Columns([_player(row) for _, row in played.iterrows()])]
+    if len(played) < len(rows):
+        items.append(f"These are the first {len(played)} of {count(len(rows), 'row')}.")
+    return [*items, *_licence_notes(record, played)]
+
+
+def _own_rows(record: Record, rows: pd.DataFrame) -> pd.DataFrame:
+    if lacking := [column for column in _NEEDED_COLUMNS if column not in rows]:
+        raise InputError(
+            f"These rows have no column {listing(lacking)}. Give whole rows of `mistakes` or "
+            "`predictions`."
+        )
+    rows = rows.reset_index(drop=True)
+    # In a list of mistakes it is already worked out from the probabilities.
+    stated = rows.get("confidence", pd.Series(index=rows.index, dtype=float))
+    computed = with_confidence(record, rows.drop(columns="confidence", errors="ignore"))
+    return rows.assign(confidence=stated.fillna(computed["confidence"]))
+
+
+def _player(row: pd.Series) -> Example:
+    try:
+        samples = read_audio(Path(row["path"]), span_of(row)).samples
+    except AudioError as error:
+        raise InputError(f"{row['path']} cannot be played: {error}.") from error
+    known = row.dropna()
+    lines = {title: str(known[name]) for name, title in _SHOWN_COLUMNS.items() if name in known}
+    if known.get("condition", "none") != "none":
+        lines["Condition"] = f"{row['condition']}. The clip plays as it was recorded."
+    if len(samples) > _PLAYED_SECONDS * SAMPLE_RATE:
+        lines["Played"] = f"the first {_PLAYED_SECONDS} s of {len(samples) / SAMPLE_RATE:,.0f} s"
+    return Example(_title(known), lines, to_mp3(samples[: _PLAYED_SECONDS * SAMPLE_RATE]))
+
+
+def _title(known: pd.Series) -> str:
+    title = f"Labelled {known['label'] or 'nothing'}" if "label" in known else "Unlabelled"
+    if "prediction" not in known:
+        return f"{title}, with no answer"
+    title += f", predicted {known['prediction'] or 'nothing'}"
+    if "confidence" in known:
+        title += f" with {percent(known['confidence'])}% confidence"
+    return title
+
+
+def _licence_notes(record: Record, rows: pd.DataFrame) -> Iterator[str]:
+    for name in rows["corpus"].unique():
+        corpus = record.corpora.get(name, {})
+        if corpus.get("licence"):
+            yield (
+                f"This output holds audio from {corpus['title']} ({corpus['credit']}), which may "
+                f"be passed on only under its licence: {corpus['licence']}."
+            )
