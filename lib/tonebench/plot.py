@@ -157,13 +157,14 @@ def reliability(
         record, "reliability", system, corpus, condition, trained_on
     )
     bins = dict(list(table.groupby("system", sort=False)))
-    wanted = (
-        list(bins) if system is None else known_names("system", system, record.scores["system"])
-    )
-    if not bins or set(wanted) - set(bins):
-        lacking = listing(name for name in wanted if name not in bins) or "any system here"
+    wanted = list(bins)
+    if system is not None:
+        wanted = known_names("system", system, record.scores["system"].unique())
+    lacking = [name for name in wanted if name not in bins]
+    if lacking or not wanted:
         raise InputError(
-            f"A reliability diagram needs probabilities, and none came from {lacking}."
+            "A reliability diagram needs probabilities, and there are none from "
+            f"{listing(lacking) or 'any system here'}."
         )
     return _draw(ax, partial(figures.reliability, bins={name: bins[name] for name in wanted}))
 
@@ -271,8 +272,11 @@ def noise(
         tonebench.plot.noise(result)
         ```
     """
-    curves = figure_data.noise_curves(_record_of(result), system, metric, kind)
+    record = _record_of(result)
+    curves = figure_data.noise_curves(record, system, metric, kind)
     label = _title(metric)
+    if any(finding.kind == "conditions_sampled" for finding in record.findings):
+        label += " on sampled speakers"
     return _draw(ax, lambda axes: figures.noise_levels(axes, curves, label, _is_rate(metric)))
 
 

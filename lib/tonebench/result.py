@@ -11,7 +11,8 @@ from types import ModuleType
 import pandas as pd
 
 from tonebench import protocols
-from tonebench.evaluation.mistakes import list_mistakes
+from tonebench.errors import InputError
+from tonebench.evaluation.mistakes import list_mistakes, wrong_rows
 from tonebench.evaluation.own_columns import ClipFinder
 from tonebench.evaluation.selection import Names, require_predictions
 from tonebench.evaluation.sources import Corpora
@@ -172,7 +173,13 @@ class Result:
         return list_mistakes(self._record, finder, system, condition, trained_on)
 
     def listen(
-        self, mistakes: Names | pd.DataFrame = None, *, corpus: Corpora | None = None, most: int = 8
+        self,
+        mistakes: Names | pd.DataFrame = None,
+        *,
+        corpus: Corpora | None = None,
+        condition: str | None = None,
+        trained_on: str | None = None,
+        most: int = 8,
     ) -> page.Block:
         """Play mistakes in Jupyter. Their audio is then in the notebook's output.
 
@@ -180,6 +187,8 @@ class Result:
             mistakes: A system's name, for its most confident mistakes. Or any rows of `mistakes`
                 or `predictions`, in the order in which to play them.
             corpus: As for `predictions_with_clips`.
+            condition: With a system's name, as for `mistakes`.
+            trained_on: The same.
             most: How many clips to play.
 
         Returns:
@@ -191,7 +200,12 @@ class Result:
             result.listen(result.mistakes("acoustic").query("label == 'sad'"), most=4)
             ```
         """
-        return page.show_items(clips_to_play(self._record, mistakes, corpus, most))
+        finder = ClipFinder(self._record, corpus)
+        if not isinstance(mistakes, pd.DataFrame):
+            mistakes = wrong_rows(self._record, mistakes, finder.chosen, condition, trained_on)
+        elif condition or trained_on:
+            raise InputError("Give either rows, or a system with its condition or trained_on.")
+        return page.show_items(clips_to_play(self._record, mistakes, finder, most))
 
     def details(self) -> page.Block:
         """Show the rest of the report, below its first screen.

@@ -59,17 +59,12 @@ class ClipFinder:
         """Add each clip's own columns to rows of predictions. With `audio`, files must be known."""
         rows = rows.reset_index(drop=True)
         tables = []
-        for name, ids in rows.groupby("corpus", sort=False)["id"]:
+        # A table without rows gets the columns that it would have had.
+        for name in list(rows["corpus"].unique()) or self.chosen or self._names[:1]:
+            ids = rows["id"][rows["corpus"] == name]
             clips = self._clips_of(name, ids, audio)
             own = clips.drop(columns=["id", "label"]).take(positions(ids, clips["id"]))
             tables.append(own.set_axis(ids.index))
-        if not tables:  # no rows, but the same columns as with some
-            held = [self.given.get(name, self._record.clips.get(name)) for name in self._names]
-            tables = [
-                clips[:0].drop(columns=["id", "label"]) for clips in held if clips is not None
-            ]
-        if not tables:
-            return rows
         return rows.join(_renamed_apart(pd.concat(tables), rows))
 
     def _take(self, name: str, source: CorpusSource) -> str:
@@ -102,8 +97,8 @@ class ClipFinder:
                 fitting.append(name)
         if len(fitting) != 1:
             raise InputError(
-                f"The ids and labels of {corpus.name} fit {count(len(fitting), 'corpus', 'corpora')}"
-                f" of this result, which has {listing(self._names)}. Say which one it is, as in "
+                f"The ids and labels of {corpus.name} fit {listing(fitting) or 'none'} of this "
+                f"result's corpora ({listing(self._names)}). Say which one it is, as in "
                 f"corpus={{{self._names[0]!r}: ...}}."
             )
         return fitting[0]
@@ -157,8 +152,8 @@ class ClipFinder:
         if differs.any():
             first = differs.idxmax()
             raise InputError(
-                f"{opening} the label differs for {count(int(differs.sum()), 'clip')}. For example, "
-                f"{tested['id'][first]} is {labels[first]!r} there, and was scored as "
+                f"{opening} the label differs for {count(int(differs.sum()), 'clip')}. "
+                f"For example, {tested['id'][first]} is {labels[first]!r} there, and was scored as "
                 f"{tested['label'][first]!r}."
             )
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from tonebench.errors import InputError
-from tonebench.records import Record
+from tonebench.records import PREDICTIONS, Record
 from tonebench.wording import listing, suggestion
 
 Names: TypeAlias = str | Sequence[str] | None  # one, several, or None for the default
@@ -68,7 +68,7 @@ def _refuse_several(keys: pd.DataFrame, column: str) -> None:
 
 def known_names(role: str, names: object, known: Iterable[str]) -> list[str]:
     """List one name or several, and refuse any that the result does not have."""
-    known = [name for name in known if name]
+    known = list(dict.fromkeys(filter(None, known)))
     wanted = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
     if not wanted:
         raise InputError(f"Name at least one {role}.")
@@ -103,5 +103,7 @@ def require_predictions(record: Record) -> pd.DataFrame:
             "This run was saved with aggregates_only, so it has no row for each clip. "
             "Run it again without that option."
         )
-    advice = " Its graded replies are in `measures`." if len(record.measures) else ""
+    if len(record.measures):
+        raise InputError("This result has no predictions. Its graded replies are in `measures`.")
+    advice = f" A saved run keeps them in {PREDICTIONS}." if len(record.scores) else ""
     raise InputError(f"This {record.benchmark} result has no predictions.{advice}")

@@ -56,9 +56,7 @@ def aggregate_table(
     rows = select_rows(record, require_predictions(record), system, corpus, condition, trained_on)
     corpus = only_value(rows, "corpus")
     _refuse_multilabel(record, corpus)
-    unit = (
-        record.corpora.get(corpus, {}).get("grouped_by", "clip") if name == "speakers" else "clip"
-    )
+    unit = record.corpora.get(corpus, {}).get("grouped_by", "clip")
     tables = aggregate_tables(rows.dropna(subset="label"), unit)
     return tables.get(name, tables["confusions"][:0])
 
@@ -158,7 +156,7 @@ def transfer_rates(record: Record, system: str | None, metric: str) -> pd.DataFr
             "ladder with `transfer`."
         )
     if system is not None:
-        scores = scores[scores["system"].isin(known_names("system", system, scores["system"]))]
+        scores = _of_systems(scores, system)
     only_value(scores, "system")
     scores = metric_scores(scores, metric, "across corpora")
     sources = scores["trained_on"].astype(object).fillna("(as given)")
@@ -174,16 +172,18 @@ def transfer_rates(record: Record, system: str | None, metric: str) -> pd.DataFr
 def _on_shared_classes(scores: pd.DataFrame, corpora: list[str], home_slice: str) -> pd.DataFrame:
     """Keep a ladder's scores among these corpora. At home, a slice may mark the right ones."""
     home = corpora[0]
-    is_given = scores["trained_on"].isna()
-    scores = scores[
-        scores["corpus"].isin(corpora) & (is_given | scores["trained_on"].isin(corpora))
-    ]
-    is_at_home = scores["corpus"].eq(home) & scores["trained_on"].astype("str").fillna(home).eq(
-        home
-    )
-    is_marked = is_at_home & scores["slice"].eq(home_slice)
+    sources = scores["trained_on"].astype("str").fillna(home)
+    is_at_home = scores["corpus"].eq(home) & sources.eq(home)
     is_holdout = is_at_home & scores["trained_on"].isna()
-    return scores[is_marked | (scores["slice"].eq("all") & ~is_holdout)]
+    is_marked = is_at_home & scores["slice"].eq(home_slice)
+    is_whole = scores["slice"].eq("all") & ~is_holdout
+    is_among = scores["corpus"].isin(corpora) & sources.isin(corpora)
+    return scores[is_among & (is_marked | is_whole)]
+
+
+def _of_systems(scores: pd.DataFrame, system: Names) -> pd.DataFrame:
+    names = known_names("system", system, scores["system"].unique())
+    return scores[scores["system"].isin(names)]
 
 
 def corpus_titles(record: Record) -> Mapping[str, str]:
@@ -211,7 +211,7 @@ def noise_curves(record: Record, system: Names, metric: str, kind: Names) -> Noi
     scores = record.scores
     noisy = metric_scores(scores[scores["condition"].isin(levels)], metric, "under noise")
     if system is not None:
-        noisy = noisy[noisy["system"].isin(known_names("system", system, noisy["system"]))]
+        noisy = _of_systems(noisy, system)
     is_clean = scores["condition"].eq("none") & scores["trained_on"].isna() & scores["class"].isna()
     clean = scores[is_clean].set_index(["system", "corpus", "slice", "metric"])
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
     from matplotlib.typing import ColorType
+    from numpy.typing import ArrayLike
 
 
 class Point(NamedTuple):
@@ -112,7 +113,7 @@ def groups(
     ):
         columns = np.arange(len(names)) + offset
         values, low, high = _as_arrays(scores)
-        axes.vlines(columns, low, high, color=colour)
+        _upright_intervals(axes, columns, low, high, colour)
         handles += axes.plot(
             columns, values, linestyle="", color=colour, marker=marker, ms=size, clip_on=False
         )
@@ -125,7 +126,8 @@ def groups(
         axes.set_ylim(0, 1.02)
         _in_percent(axes.yaxis)
     _legend(axes, handles, series)
-    return 3.2
+    turned = [label.get_text() for label in axes.get_xticklabels() if label.get_rotation()]
+    return 3.2 + 0.05 * max(map(len, turned), default=0)
 
 
 def speaker_accuracies(axes: "Axes", accuracies: Mapping[str, Sequence[float]]) -> float:
@@ -147,7 +149,7 @@ def confusion(axes: "Axes", counts: pd.DataFrame, percent: bool = True) -> float
     else:
         _heatmap(axes, counts, ".0f", counts.max(axis=None))
     _slant_column_names(axes)
-    axes.set(xlabel="Predicted", ylabel="Label")
+    axes.set(xlabel=_text("Predicted (% of each row)" if percent else "Predicted"), ylabel="Label")
     return 4.05
 
 
@@ -204,15 +206,16 @@ def noise_levels(
         if len(x) > 1:
             axes.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
         else:
-            axes.vlines(x, low, high, color=colour)
+            _upright_intervals(axes, x, low, high, colour)
 
     # Clean speech has no ratio, so no line leads to it.
     clean = {system: curve[CLEAN] for (system, _), curve in curves.items() if CLEAN in curve}
     spread = min(0.1 * (len(clean) - 1), 0.3) * (clean_at - levels[-1])
-    for x_clean, system in zip(np.linspace(-spread, spread, len(clean)), clean, strict=True):
+    for offset, system in zip(np.linspace(-spread, spread, len(clean)), clean, strict=True):
         colour, marker = styles[system]
-        axes.vlines(clean_at + x_clean, clean[system].low, clean[system].high, color=colour)
-        axes.plot(clean_at + x_clean, clean[system].value, color=colour, marker=marker)
+        value, low, high = _as_arrays([clean[system]])
+        _upright_intervals(axes, [clean_at + offset], low, high, colour)
+        axes.plot(clean_at + offset, value, color=colour, marker=marker)
 
     shown = levels[:: math.ceil(len(levels) / 10)]
     ticks = {level: _text(f"{level:g}".replace("-", "−")) for level in shown}
@@ -318,6 +321,14 @@ def _as_arrays(scores: Points) -> np.ndarray:
     return np.array(rows).reshape(-1, 3).T
 
 
+def _upright_intervals(
+    axes: "Axes", x: "ArrayLike", low: np.ndarray, high: np.ndarray, colour: "ColorType"
+) -> None:
+    """Draw them as one broken line, which a legend keeps clear of. It ignores those of `vlines`."""
+    y = np.column_stack([low, high, np.full(len(low), np.nan)]).ravel()
+    axes.plot(np.repeat(x, 3), y, color=colour, linestyle="-", marker="")
+
+
 def _text(text: str, limit: int = 200) -> str:
     """Shorten a text, and keep it from being read as mathematics or as LaTeX."""
     import matplotlib
@@ -352,18 +363,21 @@ def _name_rows(axes: "Axes", names: Sequence[str]) -> None:
 
 
 def _name_columns(axes: "Axes", names: Sequence[str]) -> None:
-    """Write each column's name under it: level if there is room, else slanted, else upright."""
+    """Write each column's name under it: level if there is room, else slanted, else upright.
+
+    The figure's layout may yet narrow the Axes, so some room is kept spare.
+    """
     labels = [_text(name, 28) for name in names]
     axes.set_xticks(range(len(names)), labels)
     axes.tick_params(axis="x", which="minor", bottom=False, top=False)
     room = _width(axes) / len(names)
     size = float(axes.get_xticklabels()[0].get_fontsize())
-    if room > 0.6 * size * max(map(len, labels)):
+    if room > 0.8 * size * max(map(len, labels)):
         return
-    if room > 2 * size:
+    if room > 2.5 * size:
         _slant_column_names(axes)
     else:
-        axes.tick_params(axis="x", rotation=90, labelsize=min(size, 0.9 * room))
+        axes.tick_params(axis="x", rotation=90, labelsize=min(size, 0.8 * room))
 
 
 def _slant_column_names(axes: "Axes") -> None:

@@ -14,6 +14,7 @@ from tonebench.evaluation.predictions import classes_of
 from tonebench.evaluation.scoring import label_scores, score_systems
 from tonebench.evaluation.selection import Names, only_value, require_predictions, select_rows
 from tonebench.metrics import metrics_for
+from tonebench.metrics.classification import HEADLINE
 from tonebench.records import Record
 from tonebench.report.figure_data import GroupScores, aggregate_table, slice_scores, speaker_scores
 from tonebench.wording import listing, suggestion
@@ -38,7 +39,10 @@ def score_groups(
     if len(record.predictions) or (corpus is not None and names is None):
         finder = ClipFinder(record, corpus)
         names = finder.chosen
-    overall = select_rows(record, record.scores, system, names, condition, trained_on)
+    headline = record.scores[record.scores["metric"].isin(HEADLINE)]
+    if headline.empty:
+        raise InputError(f"This {record.benchmark} result has no scores of classification.")
+    overall = select_rows(record, headline, system, names, condition, trained_on)
     name = only_value(overall, "corpus")
     multilabel = name in multilabel_corpora(record)
     metric = _known_metric(metric, multilabel)

@@ -7,10 +7,8 @@ import pandas as pd
 
 from tonebench.corpora.corpus import span_of
 from tonebench.errors import InputError
-from tonebench.evaluation.mistakes import with_confidence, wrong_rows
+from tonebench.evaluation.mistakes import with_confidence
 from tonebench.evaluation.own_columns import PREDICTION_COLUMNS, ClipFinder, has_audio
-from tonebench.evaluation.selection import Names
-from tonebench.evaluation.sources import Corpora
 from tonebench.media.audio import SAMPLE_RATE, AudioError, read_audio, to_mp3
 from tonebench.records import Record
 from tonebench.report.formatting import percent
@@ -24,18 +22,12 @@ _NEEDED_COLUMNS = ("system", "corpus", "id", "label", "prediction")
 _SHOWN_COLUMNS = {"system": "System", "id": "Clip", "speaker": "Speaker", "text": "Text"}
 
 
-def clips_to_play(
-    record: Record, mistakes: Names | pd.DataFrame, corpus: Corpora | None, most: int
-) -> list[Item]:
-    """Make a player for each of the first rows, or for the most confident mistakes of systems."""
+def clips_to_play(record: Record, rows: pd.DataFrame, finder: ClipFinder, most: int) -> list[Item]:
+    """Make a player for each of the first rows of predictions."""
     most = as_int("most", most)
     if not 1 <= most <= MAX_PLAYED:
         raise InputError(f"most must be from 1 to {MAX_PLAYED}, not {most}.")
-    finder = ClipFinder(record, corpus)
-    if isinstance(mistakes, pd.DataFrame):
-        rows = _own_rows(record, mistakes)
-    else:
-        rows = wrong_rows(record, mistakes, finder.chosen)
+    rows = _checked_rows(record, rows)
     if rows.empty:
         return [Paragraph("There are no mistakes to play.")]
 
@@ -48,7 +40,7 @@ def clips_to_play(
     return [*items, *_licence_notes(record, played)]
 
 
-def _own_rows(record: Record, rows: pd.DataFrame) -> pd.DataFrame:
+def _checked_rows(record: Record, rows: pd.DataFrame) -> pd.DataFrame:
     if lacking := [column for column in _NEEDED_COLUMNS if column not in rows]:
         raise InputError(
             f"These rows have no column {listing(lacking)}. Give whole rows of `mistakes` or "
