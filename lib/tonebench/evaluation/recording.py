@@ -26,6 +26,7 @@ from tonebench.records import (
     function_name,
     without_paths,
 )
+from tonebench.systems.estimator import Probe
 from tonebench.systems.system import System
 
 MAX_SPEAKERS = 500  # past this, a row for each is no longer an aggregate
@@ -134,7 +135,9 @@ def _stored_value(value: object) -> object:
         return without_paths(value.name)
     if isinstance(value, str | os.PathLike):
         return without_paths(os.fspath(value))
-    if callable(value):
+    if isinstance(value, Probe):
+        return repr(value)
+    if callable(value) or hasattr(value, "fit"):
         return f"python:{function_name(value)}"
     return value
 
