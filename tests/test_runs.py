@@ -13,7 +13,7 @@ from tonebench import InputError, runs
 from tonebench.errors import NotebookError
 from tonebench.report.folder_names import distinct_names, folder_name
 from tonebench.report.grids import expand_set
-from tonebench.report.notebooks import Notebook
+from tonebench.report.notebooks import Notebook, open_notebook
 from tonebench.report.parameters import Parameter, read_parameters
 from tonebench.report.varied import what_varied
 
@@ -123,6 +123,7 @@ def test_a_notebooks_own_parameter_named_grid_is_a_parameter():
         ([{"grid": {"seed": range(150)}}] * 2, "300 runs"),
         ([{"grid": {"seed": [0, 1]}}, {"listen": "loudly"}], "must be true or false"),
         ({"grid": {"split": ["speakers:2", "speaker:3"]}}, "'speaker:3' is not one of"),
+        ({"grid": {"split": ["speakers:2", "speakers:11"]}}, "too few for 11 folds"),
         ({"grid": {"corpus": ["demo", "absent.csv"]}}, "absent.csv"),
         ({"grid": {"systems": ["acoustic", "acustic"]}}, "Unknown system 'acustic'"),
     ],
@@ -147,6 +148,12 @@ def test_no_key_address_or_path_is_in_a_name_or_a_table():
     assert models == ["api:org/m+tokens=9", "whisper #2", "whisper #3", "#4"]
     assert [row["api_key"] for row in varied] == ["#1", "#2", "#2", "#2"]
     assert not re.search("sk-|pw|host|ann|private|org", " ".join(names_of(sets)))
+
+
+def test_a_run_on_several_corpora_is_named_after_them():
+    holdout = open_notebook("holdout")
+    assert folder_name(holdout, {}, {}) == "holdout-demo"
+    assert folder_name(holdout, {"corpora": ["a", "b"]}, {}).startswith("holdout-a-b-")
 
 
 @given(st.lists(st.text(max_size=300) | st.sampled_from(["", "..", "a", "A", "../a"]), min_size=2))

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from scipy import stats
+from sklearn.linear_model import LogisticRegression
 
 import tonebench
 from benchmarks.power import fixed_systems, simulate
@@ -56,16 +57,36 @@ def test_with_every_training_speaker_the_curve_ends_at_the_holdout(curve):
     assert list(gains) == pytest.approx(list(uar["value"].iloc[-1] - uar["value"][:2]))
 
 
+def test_a_users_own_system_or_table_of_features_has_a_curve():
+    fitted = []
+
+    class Commonest:
+        def fit(self, train):
+            fitted.append(train.clips["speaker"].nunique())
+            self.label = train.clips["label"].mode()[0]
+
+        def predict(self, test):
+            return [self.label] * len(test.clips)
+
+    labels = make_labels(speakers=6)
+    vectors = pd.get_dummies(labels.set_index("id")["label"], dtype=float)
+    probe = tonebench.Probe(vectors, LogisticRegression())
+    curve = learning_curve(labels, probe, sizes=[1, 3], split="speakers:2")
+    assert list(headline(curve.scores)["value"]) == [1, 1]
+    learning_curve("demo", Commonest(), sizes=[1, 3], split="speakers:2")
+    assert fitted == [1, 1, 3, 3]
+
+
 def test_a_reopened_curve_is_drawn_on_the_axes_given(curve, tmp_path):
     folder = curve.save(tmp_path / "curve")
     assert str(tonebench.reopen(folder)) == str(curve)
     ax = Figure().subplots()
-    assert plot_learning_curve(folder, "macro_f1", ax) is ax
+    assert plot_learning_curve(folder, "macro_f1", ax=ax) is ax
     assert list(ax.lines[0].get_xdata()) == [2, 4, 8]
     assert list(ax.lines[0].get_ydata()) == list(headline(curve.scores, "macro_f1")["value"])
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_$mine$"]
     with pytest.raises(InputError, match="Did you mean 'uar'"):
-        plot_learning_curve(curve, "UAR", ax)
+        plot_learning_curve(curve, "UAR", ax=ax)
     with pytest.raises(InputError, match="no learning curve"):
         plot_learning_curve(RELEASED / "holdout", ax=ax)
 

@@ -13,12 +13,12 @@ from tonebench.cache import write_whole
 from tonebench.errors import InputError, NotebookError
 from tonebench.evaluation.recording import stamp_record
 from tonebench.folders import expand_user
+from tonebench.grid_checks import check_values
 from tonebench.progress import say
 from tonebench.records import RESULTS, Record
 from tonebench.report import folder, grids, page, text
 from tonebench.report.batch_table import batch_table, printed_table
 from tonebench.report.folder_names import distinct_names, folder_name, table_name
-from tonebench.report.grid_checks import check_values
 from tonebench.report.notebooks import Notebook, open_notebook
 from tonebench.report.panels import Report, Summary
 from tonebench.report.parameters import typed_parameters
@@ -150,7 +150,8 @@ def run_notebook(
 
     if grid is not None or any(grids.has_grid(values, declared) for values in sets):
         plan = _plan(notebook, _combinations(notebook, sets, grid))
-        _check_plan(os.fspath(name), plan, root)
+        _check_plan(plan, root)
+        check_values(os.fspath(name), [notebook.defaults | run.parameters for run in plan])
         return _run_batch(notebook, plan, root)
     if isinstance(parameters, Mapping):
         typed = typed_parameters(parameters, declared)
@@ -161,7 +162,7 @@ def run_notebook(
 class _Planned(NamedTuple):
     """A run of a batch. One whose parameters are faulty has only its `error`."""
 
-    parameters: _Parameters
+    parameters: dict[str, object]
     varied: Mapping[str, str]
     folder: str
     error: InputError | None = None
@@ -190,20 +191,18 @@ def _plan(notebook: Notebook, sets: Sequence[_Parameters]) -> list[_Planned]:
         except InputError as error:
             plan[index] = _Planned({}, {}, "", error)
 
-    defaults = {name: parameter.default for name, parameter in notebook.parameters.items()}
-    varied = what_varied([defaults | values for values in typed.values()])
+    varied = what_varied([notebook.defaults | values for values in typed.values()])
     names = distinct_names(list(map(partial(folder_name, notebook), typed.values(), varied)))
     plan.update(zip(typed, map(_Planned, typed.values(), varied, names), strict=True))
     return [plan[index] for index in range(len(sets))]
 
 
-def _check_plan(notebook: str, plan: Sequence[_Planned], root: Path) -> None:
+def _check_plan(plan: Sequence[_Planned], root: Path) -> None:
     """Refuse a whole grid for a fault in any of its combinations."""
     for planned in plan:
         if planned.error:
             raise planned.error
         folder.RUN_FOLDER.check(root / planned.folder)
-    check_values(notebook, [planned.parameters for planned in plan])
 
 
 def _run_batch(notebook: Notebook, plan: Sequence[_Planned], root: Path) -> Batch:

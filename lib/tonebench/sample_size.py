@@ -11,8 +11,7 @@ import pandas as pd
 from tonebench.comparing import RunSource, open_run
 from tonebench.corpora import splits
 from tonebench.corpora.corpus import Corpus
-from tonebench.corpora.locate import CorpusSource, load_corpus
-from tonebench.corpora.own_table import LoadOptions
+from tonebench.corpora.locate import CorpusSource
 from tonebench.errors import InputError
 from tonebench.evaluation import power
 from tonebench.evaluation.predictions import classes_of
@@ -21,13 +20,14 @@ from tonebench.metrics.classification import HEADLINE
 from tonebench.protocols import holdout
 from tonebench.protocols.comparison.naming import Run
 from tonebench.protocols.comparison.pairing import Entry, group_by_clips, list_entries
+from tonebench.protocols.holdout import arguments
 from tonebench.protocols.learning_curve import nested_folds, run_curve
 from tonebench.protocols.learning_curve.figure import curve_scores, draw_curve
 from tonebench.records import Json
 from tonebench.report.folder import RUN_FOLDER
 from tonebench.report.parameters import as_bool, as_int, as_text
 from tonebench.result import Result
-from tonebench.systems.registry import Systems
+from tonebench.systems.registry import Systems, check_specifications
 from tonebench.wording import count, listing
 
 if TYPE_CHECKING:
@@ -86,13 +86,16 @@ def learning_curve(
         raise InputError(f"The split {split} tests on the training speakers. Use speakers:K.")
     if out is not None:
         RUN_FOLDER.check(out)
-    data = load_corpus(corpus, LoadOptions(split=split))
+    needs = arguments.certain_needs(check_specifications(systems))
+    data, *others = arguments.read_for_holdout(corpus, "own", split, download=False, needs=needs)
+    if others:
+        raise InputError("A learning curve is of one corpus. Make one for each.")
     _require_speakers(data, chosen)
     opened = holdout.open_systems(systems)
     if fixed := [system.name for system in opened if not system.learns]:
         raise InputError(f"Only a system that is trained here has a curve, not {listing(fixed)}.")
 
-    audit = holdout.audit(data, split, seed=seed, skip_unreadable=skip_unreadable)
+    audit = holdout.audit(data, split, seed=seed, skip_unreadable=skip_unreadable, systems=opened)
     folds = nested_folds(audit, chosen, seed)
     result = Result(run_curve(opened, audit, folds, seed, parameters))
     if out is not None:
@@ -120,7 +123,9 @@ def _require_speakers(corpus: Corpus, sizes: Sequence[int] | None) -> None:
         )
 
 
-def plot_learning_curve(curve: RunSource, metric: str = "uar", ax: "Axes | None" = None) -> "Axes":
+def plot_learning_curve(
+    curve: RunSource, metric: str = "uar", *, ax: "Axes | None" = None
+) -> "Axes":
     """Draw each system's score against its number of training speakers, with 95% intervals.
 
     Args:
@@ -137,11 +142,13 @@ def plot_learning_curve(curve: RunSource, metric: str = "uar", ax: "Axes | None"
         ax.figure.savefig("curve.pdf")
         ```
     """
+    from matplotlib import pyplot
+
     scores = curve_scores(open_run(curve, "The curve")._record, metric)
     if ax is None:
-        from matplotlib import pyplot
-
         _, ax = pyplot.subplots(layout="constrained")
+    if not isinstance(ax, pyplot.Axes):
+        raise InputError(f"ax is one matplotlib Axes, and not a {type(ax).__name__}.")
     draw_curve(ax, scores)
     return ax
 

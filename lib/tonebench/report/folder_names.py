@@ -21,12 +21,13 @@ def folder_name(notebook: Notebook, parameters: _Parameters, varied: Mapping[str
     The name spells out the corpus and what `varied` in a batch, and ends in a hash of all else
     that differs from the defaults.
     """
-    defaults = {name: parameter.default for name, parameter in notebook.parameters.items()}
+    defaults = notebook.defaults
     changed = {name: value for name, value in parameters.items() if value != defaults[name]}
     changed.pop(SCHEDULER, None)
 
-    key = "corpora" if "corpora" in defaults and "corpus" not in defaults else "corpus"
-    corpus = (defaults | changed).get(key) or ""
+    values = defaults | changed
+    key = "corpora" if values.get("corpora") else "corpus"
+    corpus = values.get(key) or ""
     corpora = list(map(str, corpus if isinstance(corpus, list) else [corpus]))
     stems = " ".join(Path(name).stem for name in corpora if "://" not in name)
     slug = _slug(stems)[:40]

@@ -29,6 +29,10 @@ class Notebook:
     parameters: dict[str, Parameter]
 
     @property
+    def defaults(self) -> dict[str, object]:
+        return {name: parameter.default for name, parameter in self.parameters.items()}
+
+    @property
     def title(self) -> str:
         """The first line of its text, or else its name."""
         for cell in self.node.cells:

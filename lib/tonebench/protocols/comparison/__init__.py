@@ -116,10 +116,12 @@ def _corpora(runs: Sequence[Run], entries: Sequence[Entry]) -> Json:
     corpora: Json = {}
     for name, part in _corpus_parts(runs):
         unknown = {"name": name, "title": name, "task": None}
-        joined = corpora.setdefault(name, {"corpus": unknown, "systems": {}})
+        joined = corpora.setdefault(
+            name, {"corpus": unknown, "scheme": part["scheme"], "systems": {}}
+        )
         if "hash" not in joined["corpus"]:
-            joined["corpus"] |= part.get("corpus", {})
-        joined["systems"] |= part.get("systems", {})
+            joined["corpus"] |= part["corpus"]
+        joined["systems"] |= part["systems"]
     for entry in entries:
         if entry.multilabel:  # which decides how an empty cell of predictions is read back
             corpora[entry.setting.corpus]["corpus"]["task"] = "multilabel"

@@ -175,7 +175,7 @@ def _check_audio(group: _Group) -> Iterator[Finding]:
     name = group[0].setting.corpus
     by_hash: dict[str, list[str]] = {}
     for entry in group:
-        corpus = corpus_part(entry.run.record, name).get("corpus", {})
+        corpus = corpus_part(entry.run.record, name)["corpus"]
         if "seconds" in corpus and corpus["clips"] == len(entry.rows):  # the hash covers the audio
             by_hash.setdefault(corpus["hash"], []).append(entry.run.name)
     if len(by_hash) > 1 and group[0].setting.condition == "none":

@@ -10,7 +10,7 @@ from tonebench.report.varied import describe_varied, what_varied
 
 _MAX_LABEL = 60  # characters
 _NO_EFFECT_ON_SCORES = ("download", "listen", "aggregates_only", "save")
-_SHOWN_IN_SCORES = ("corpus", "corpora", "systems", "predictions", "replies")
+_SHOWN_IN_SCORES = ("corpus", "systems", "predictions", "replies")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,14 @@ class Run:
 
 def varied_between(runs: Sequence[Run]) -> list[dict[str, str]]:
     """Say for each run in which benchmark and parameters it differs from the others."""
-    sets = [{"benchmark": run.record.benchmark, **run.record.parameters} for run in runs]
+    sets = []
+    for run in runs:
+        values = {"benchmark": run.record.benchmark, **run.record.parameters}
+        # A holdout stores only one of `corpus` and `corpora`, and no scheme if it is the default.
+        if corpora := values.pop("corpora", None):
+            values["corpus"] = corpora
+        values.setdefault("scheme", "own")
+        sets.append(values)
     return what_varied(sets)
 
 

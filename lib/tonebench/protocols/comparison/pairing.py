@@ -55,13 +55,14 @@ class Entry:
 
 
 def corpus_part(record: Record, corpus: str) -> Json:
-    """Return a run's provenance for one corpus: any of its `corpus`, `scheme` and `systems`."""
-    provenance = record.provenance
-    if corpus in provenance.get("corpora", {}):
-        return dict(provenance["corpora"][corpus])
-    is_main = provenance.get("corpus", {}).get("name") == corpus
-    names = ("corpus", "scheme", "systems") if is_main else ("scheme", "systems")
-    return {name: provenance[name] for name in names if name in provenance}
+    """Return a run's provenance for one corpus: its `corpus`, `scheme` and `systems`."""
+    whole = record.provenance
+    own = whole.get("corpora", {}).get(corpus, {})
+    return {
+        "corpus": record.corpora.get(corpus, {}),
+        "scheme": own.get("scheme") or whole.get("scheme"),
+        "systems": whole.get("systems", {}) | own.get("systems", {}),
+    }
 
 
 def grades_replies(record: Record) -> bool:
@@ -95,7 +96,7 @@ def _entries_of(run: Run) -> Iterator[Entry]:
     scores = record.scores[record.scores["slice"].eq("all") & record.scores["class"].isna()]
     for corpus, on_corpus in scores.groupby("corpus", sort=False):
         part = corpus_part(record, str(corpus))
-        multilabel = part.get("corpus", {}).get("task") == "multilabel"
+        multilabel = part["corpus"].get("task") == "multilabel"
         main_scores = on_corpus[on_corpus["metric"] == headline_metrics(multilabel)[0]]
         for score in main_scores.to_dict("records"):
             trained_on = score["trained_on"] if pd.notna(score["trained_on"]) else None
@@ -125,7 +126,7 @@ def _scheme(record: Record, part: Json, rows: pd.DataFrame) -> str:
         return str(rows["scheme"].dropna().iloc[0])
     if record.benchmark == "comparison":  # whose runs may each have had another
         return "own"
-    return str((part.get("scheme") or {}).get("name") or record.parameters.get("scheme") or "own")
+    return str((part["scheme"] or {}).get("name") or record.parameters.get("scheme") or "own")
 
 
 def _obstacle(entry: Entry) -> Obstacle | None:

@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 
 import pandas as pd
@@ -13,7 +14,7 @@ from tonebench.metrics.classification import HEADLINE, MULTILABEL_HEADLINE, head
 from tonebench.protocols.comparison.checks import describe_setting
 from tonebench.protocols.comparison.pairing import Setting
 from tonebench.records import Json, Record
-from tonebench.report import sentences
+from tonebench.report import figure_data, figures, sentences
 from tonebench.report.assembly import software_name
 from tonebench.report.formatting import (
     format_score,
@@ -26,10 +27,12 @@ from tonebench.report.formatting import (
 from tonebench.report.lookup import Comparison, Score, ScoreLookup
 from tonebench.report.panels import (
     Cell,
+    Columns,
     Folded,
     Item,
     Panel,
     Paragraph,
+    Plot,
     Properties,
     Report,
     ReportTable,
@@ -44,6 +47,7 @@ _CAVEAT = (
 )
 _RANKS_NOTE = "A rank marked = is shared. Under each score is its 95% interval."
 _MAX_LISTED_PAIRS = 15
+_MAX_DRAWN_SYSTEMS = 12
 
 
 class _Ranking:
@@ -103,7 +107,7 @@ def build_report(record: Record) -> Report:
         protocol,
         record.findings,
         caveat=_CAVEAT,
-        items=first_screen,
+        items=[*first_screen, *_plot(record, across_runs)],
         terminal_items=[*first_screen, *_terminal_pairs(across_runs)],
     )
     paragraph = _methods(record, rankings)
@@ -149,6 +153,20 @@ def _verdict(record: Record, across_runs: Sequence[_Ranking]) -> str:
     if any(finding.severity == "error" for finding in record.findings):
         verdict += " Read the errors below before quoting this."
     return verdict
+
+
+def _plot(record: Record, across_runs: Sequence[_Ranking]) -> Iterator[Item]:
+    """Draw the ranking that the verdict is about."""
+    if not across_runs:
+        return
+    scores = across_runs[0].scores[:_MAX_DRAWN_SYSTEMS]
+    shown = pd.DataFrame(scores).rename(columns={"label": "class"})
+    chance = figure_data.chance_of(record, shown)
+    if chance is not None:
+        label = f"{METRICS[scores[0].metric].title} with its 95% interval (dashed: guessing)"
+        draw = partial(figures.intervals, scores=scores, chance=chance, label=label)
+        plot = Plot(draw, "Scores and intervals, as in the table", across_runs[0].title)
+        yield Columns([plot, ""])
 
 
 def _varied_table(runs: Sequence[Json]) -> Iterator[ReportTable]:

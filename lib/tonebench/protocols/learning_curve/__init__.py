@@ -101,6 +101,7 @@ def run_curve(
         findings=findings,
         tables=audit.tables() | {CURVE: _sizes_table(folds)},
         provenance=audit.provenance(),
+        clips={audit.corpus.name: audit.corpus.clips},
     )
     return record_run(CURVE, [*steps, curve, record_systems(systems)], parameters)
 
