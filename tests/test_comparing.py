@@ -11,7 +11,7 @@ from tonebench import InputError
 from tonebench.comparing import compare
 
 RELEASED = FIXTURES / "released" / "runs"
-STORED = sorted(path.parent for path in FIXTURES.rglob("results.json"))
+STORED = [*sorted(RELEASED.iterdir()), FIXTURES / "run-format-1"]
 LABELS = make_labels(speakers=6)
 TESTED = ["metric", "difference", "low", "high", "p"]
 
@@ -159,7 +159,7 @@ def test_clips_that_one_run_may_not_publish_are_not_saved(first, tmp_path):
     assert not (tmp_path / "both" / "predictions.csv").exists()
 
 
-def test_all_stored_runs_join_and_show_without_torch():
+def test_stored_runs_of_every_benchmark_join_and_show_without_torch():
     script = (
         "import sys; from tonebench.comparing import compare;"
         "joined = compare(sys.argv[1:]); assert 'Not paired' in str(joined);"

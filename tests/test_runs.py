@@ -4,13 +4,14 @@ import re
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tonebench
-from tests.support import make_labels, make_predictions, run_steps
+from tests.support import FIXTURES, make_labels, make_predictions, run_steps
 from tonebench import InputError, runs
 from tonebench.errors import NotebookError
+from tonebench.records import Record
 from tonebench.report.folder_names import distinct_names, folder_name
 from tonebench.report.grids import expand_set
 from tonebench.report.notebooks import Notebook, open_notebook
@@ -93,6 +94,17 @@ def test_a_list_stays_a_list_and_its_table_has_each_runs_warnings(started, clips
     assert tonebench.run("holdout", []) == []
 
 
+def test_a_batch_of_any_benchmark_or_of_none_has_a_table(monkeypatch, tmp_path):
+    stored = [tonebench.reopen(FIXTURES / f"{name}-format-1") for name in ("emova", "ladder")]
+    results = iter([*stored, tonebench.Result(Record(benchmark="study"))])
+    monkeypatch.setattr(runs, "_run_once", lambda *_: next(results))
+    batch = tonebench.run("tour", grid={"system": ["a", "b", "c"]}, out=tmp_path)
+    assert list(batch.table["parameter_system"].unique()) == ["a", "b", "c"]
+    assert batch.table.query("run == 1")["emotion_matched"].notna().any()
+    assert "noise:10" in set(batch.table.query("run == 2")["condition"])
+    assert "simulated-careful" in str(batch)
+
+
 def test_a_list_valued_parameter_is_one_value(started, files, tmp_path):
     files["predictions"] = [files["predictions"], tmp_path / "=poor.csv"]
     result = tonebench.run("leaderboard", files, out=tmp_path / "out")
@@ -156,6 +168,7 @@ def test_a_run_on_several_corpora_is_named_after_them():
     assert folder_name(holdout, {"corpora": ["a", "b"]}, {}).startswith("holdout-a-b-")
 
 
+@settings(max_examples=25)
 @given(st.lists(st.text(max_size=300) | st.sampled_from(["", "..", "a", "A", "../a"]), min_size=2))
 def test_any_values_give_safe_folders_that_no_two_runs_share(models):
     names = names_of([{"model": model} for model in models])

@@ -33,15 +33,15 @@ def curve():
 @settings(max_examples=6)
 @given(st.sets(st.integers(1, 8), min_size=2), st.integers(0, 1000))
 def test_training_sets_are_whole_speakers_and_nest_under_the_same_test_clips(audit, sizes, seed):
-    clips = audit.clips.set_index("id")
+    speaker_of = dict(zip(audit.clips["id"], audit.clips["speaker"], strict=True))
     by_size = nested_folds(audit, sorted(sizes), seed)
     for index, whole in enumerate(audit.split.folds):
         smaller = frozenset()
         for size in sorted(sizes):
             fold = by_size[size][index]
-            speakers = set(clips["speaker"][list(fold.train)])
+            speakers = {speaker_of[clip] for clip in fold.train}
             assert len(speakers) == size
-            assert fold.train == set(clips.index[clips["speaker"].isin(speakers)])
+            assert fold.train == {clip for clip in speaker_of if speaker_of[clip] in speakers}
             assert smaller < fold.train <= whole.train
             assert fold.test == whole.test
             smaller = fold.train

@@ -2,8 +2,6 @@
 
 import json
 
-import pandas as pd
-
 import tonebench
 from tests.support import FIXTURES, make_labels, make_predictions, run_steps
 from tonebench import runs
@@ -30,7 +28,7 @@ def test_a_grid_ends_with_its_table_and_its_folders_can_be_compared(tmp_path, mo
     assert printed.out.endswith(f"Table: {table}\n")
     assert (printed.out + printed.err).count("uar %") == 1
 
-    assert main(["compare", *(f"reports/{name}" for name in pd.read_csv(table)["folder"])]) == 0
+    assert main(["compare", *sorted(map(str, tmp_path.glob("reports/*")))]) == 0
     assert "mine (seed=1) and mine (seed=2) are right on exactly" in capsys.readouterr().out
 
 

@@ -12,6 +12,7 @@ from tonebench.protocols.comparison.naming import Run
 from tonebench.protocols.comparison.pairing import list_entries
 from tonebench.records import reading_run
 from tonebench.report.folder import RUN_FOLDER
+from tonebench.report.folder_names import is_batch_table
 from tonebench.result import Result, build_report, reopen
 from tonebench.wording import first_line
 
@@ -43,6 +44,7 @@ def compare(
         ```
     """
     sources = [pair for given in runs for pair in named_sources(given, on_disk)]
+    sources = [(name, source) for name, source in sources if not is_batch_table(source)]
     if len(sources) < 2:
         raise InputError("Name at least two runs to compare, as results or as their folders.")
     results = [open_run(source, f"Run {n}") for n, (_, source) in enumerate(sources, start=1)]

@@ -222,7 +222,8 @@ def _run_batch(notebook: Notebook, plan: Sequence[_Planned], root: Path) -> Batc
     records = [outcome._record if isinstance(outcome, Result) else None for outcome in batch]
     batch.table = batch_table(varied, records, folders)
     if any(records):
-        path = expand_user(root) / table_name(notebook, list(max(varied, key=len)), folders)
+        names = list(dict.fromkeys(name for values in varied for name in values))
+        path = expand_user(root) / table_name(notebook, names, folders)
         try:
             write_whole(path, to_csv(batch.table))
             batch.path = path.resolve()

@@ -73,9 +73,9 @@ def _warnings(record: Record) -> str:
 def printed_table(table: pd.DataFrame, units: Mapping[str, str]) -> ReportTable:
     """Lay the table out for a terminal, with its first few metrics. `units` is by metric."""
     metrics = [name for name in table if f"{name}_low" in table and name in units]
-    first_number = table.columns.get_loc(metrics[0] if metrics else _CLOSING[0])
-    words = list(table.columns[1:first_number])
     metrics = metrics[:_PRINTED_METRICS]
+    key = [name for name in _KEY.values() if name in table]
+    words = list(table.columns[1 : table.columns.get_loc(key[-1]) + 1])
 
     rows = []
     for row in table.to_dict("records"):

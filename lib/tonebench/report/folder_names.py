@@ -58,6 +58,11 @@ def table_name(notebook: Notebook, varied: Sequence[str], folders: Sequence[str]
     return _joined(["batch", notebook.name, *varied], hash_of(list(folders))[:6]) + ".csv"
 
 
+def is_batch_table(source: object) -> bool:
+    """Whether a path names a batch's table, as one of `reports/*` does."""
+    return isinstance(source, str | Path) and Path(source).match("batch-*.csv")
+
+
 def _slug(text: str) -> str:
     return re.sub(r"[^\w-]+", "-", text).strip("-")
 

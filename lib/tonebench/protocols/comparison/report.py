@@ -39,6 +39,7 @@ from tonebench.report.panels import (
     Row,
     Summary,
 )
+from tonebench.report.varied import describe_varied
 from tonebench.wording import count, listing
 
 _CAVEAT = (
@@ -170,7 +171,9 @@ def _plot(record: Record, across_runs: Sequence[_Ranking]) -> Iterator[Item]:
 
 
 def _varied_table(runs: Sequence[Json]) -> Iterator[ReportTable]:
-    if names := list(runs[0]["varied"]):
+    """Tabulate what varied, unless the runs' names say all of it."""
+    names = list(runs[0]["varied"])
+    if names and any(run["name"] != describe_varied(run["varied"]) for run in runs):
         rows = [Row(run["name"], [Cell(run["varied"][name]) for name in names]) for run in runs]
         yield ReportTable(["Run", *names], rows, "What varied", text_columns=1 + len(names))
 
