@@ -15,10 +15,11 @@ from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.corpus import Corpus, grouped_by, groups_of
 from tonebench.corpora.locate import CorpusSource, load_corpus
 from tonebench.corpora.own_table import LoadOptions
+from tonebench.corpora.places import find_named
 from tonebench.corpora.schemes import LabelScheme, SchemeSource, apply_scheme, open_scheme
 from tonebench.corpora.splits import DEFAULT, check_seed, make_split, parse_split
 from tonebench.errors import InputError
-from tonebench.evaluation.sources import Corpora, named_corpora
+from tonebench.evaluation.sources import Corpora, named_corpora, on_disk
 from tonebench.systems.estimator import Probe
 from tonebench.systems.specification import PYTHON, Specification
 from tonebench.systems.system import System
@@ -123,11 +124,15 @@ def read_corpora(
     lists every class to keep.
     """
     label_scheme = read_scheme(scheme)
-    corpora = []
-    for name, source in name_sources(corpus):
+    sources = name_sources(corpus)
+    read = {}
+    # A misspelt name comes first, so that it does not wait for the other tables.
+    for number in sorted(range(len(sources)), key=lambda number: _is_found(sources[number][1])):
+        name, source = sources[number]
         loaded = _read_corpus(source, options)
         loaded.require_one_label()
-        corpora.append(apply_scheme(loaded.renamed(name) if name else loaded, label_scheme))
+        read[number] = apply_scheme(loaded.renamed(name) if name else loaded, label_scheme)
+    corpora = [read[number] for number in sorted(read)]
     keys = Counter(corpus_key(loaded.name) for loaded in corpora)
     for loaded in corpora:
         if keys[corpus_key(loaded.name)] > 1:
@@ -138,6 +143,10 @@ def read_corpora(
     if together and len(corpora) > 1 and label_scheme.keeps_unlisted:
         return to_shared_classes(corpora)
     return corpora
+
+
+def _is_found(source: CorpusSource) -> bool:
+    return not isinstance(source, str) or on_disk(source) or find_named(source) is not None
 
 
 def _read_corpus(source: CorpusSource, options: LoadOptions) -> Corpus:
