@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import pandas as pd
 
@@ -227,7 +227,9 @@ def _listed(systems: Systems) -> Systems:
     if isinstance(systems, Mapping):
         return systems
     is_lone = isinstance(systems, str) or callable(systems) or hasattr(systems, "fit")
-    return list(systems) if isinstance(systems, Iterable) and not is_lone else [systems]
+    if isinstance(systems, Iterable) and not is_lone:
+        return list(systems)
+    return [cast(SystemSource, systems)]
 
 
 def score(

@@ -57,7 +57,7 @@ def assemble_report(
 
 def findings_by_corpus(record: Record, corpora: Sequence[Json] = ()) -> list[Finding]:
     """List each finding once. One that is not only about a main corpus names its corpora."""
-    main = record.provenance.get("corpus")
+    main = record.provenance.get("corpus", {})
     titles = {corpus["name"]: corpus["title"] for corpus in corpora or [main]}
     subjects: dict[Finding, list[str]] = {}
     for finding in record.findings:
