@@ -159,6 +159,14 @@ def test_corpora_that_share_ids_keep_their_own_columns():
         result.mistakes("mine", corpus={"a": second})
 
 
+def test_a_holdout_of_several_corpora_holds_the_clips_of_each(table):
+    other = table.assign(text="other " + table["id"])
+    both = tonebench.evaluate({"a": table, "b": other}, {"sad": always_sad})
+    rows = both.mistakes("sad")
+    assert rows["corpus"].value_counts().to_dict() == {"a": 12, "b": 12}
+    assert (rows["text"] == rows["corpus"].map({"a": "<b>", "b": "other "}) + rows["id"]).all()
+
+
 def test_a_scheme_is_applied_before_labels_are_checked_and_no_answer_comes_last():
     labels = make_labels().assign(note="x")
     scheme = {"classes": {"low": ["sad", "neutral"], "high": ["angry"]}}

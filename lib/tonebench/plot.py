@@ -220,7 +220,12 @@ def scores_by(
 
 
 def transfer(
-    result: Result, system: str | None = None, metric: str = "uar", *, ax: "Axes | None" = None
+    result: Result,
+    system: str | None = None,
+    metric: str = "uar",
+    *,
+    pair: Sequence[str] | None = None,
+    ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw a system's scores by the corpus that it was trained on and the one it was tested on.
 
@@ -228,6 +233,8 @@ def transfer(
         result: A result across corpora, such as a ladder's with `transfer` or else `domain`.
         system: Its name, if the result has several.
         metric: A rate, by its name in `result.scores`.
+        pair: Two corpora's names, to draw them alone on all the classes that these two share. By
+            default, every corpus on the classes that all share.
         ax: Where to draw. By default, on a new figure.
 
     Returns:
@@ -239,7 +246,7 @@ def transfer(
         tonebench.plot.transfer(result, "acoustic")
         ```
     """
-    rates = figure_data.transfer_rates(_record_of(result), system, metric)
+    rates = figure_data.transfer_rates(_record_of(result), system, metric, pair)
     if not _is_rate(metric):
         raise InputError(f"A transfer matrix shows a rate, such as uar, and {metric} is none.")
     label = f"Tested on ({_title(metric)} %)"

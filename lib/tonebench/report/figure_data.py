@@ -141,11 +141,13 @@ def chance_of(record: Record, scores: pd.DataFrame) -> float | None:
     return float(chances.iloc[0]) if chances.nunique() == 1 else None
 
 
-def transfer_rates(record: Record, system: str | None, metric: str) -> pd.DataFrame:
+def transfer_rates(record: Record, system: str | None, metric: str, pair: Names) -> pd.DataFrame:
     """Arrange one system's scores by the corpus that it was trained on and the one tested."""
     scores = record.scores[record.scores["condition"] == "none"]
     aligned = record.provenance.get("transfer") or record.provenance.get("domain")
-    if aligned:  # a ladder, whose two rungs across corpora each have classes of their own
+    if pair is not None:
+        scores = scores[scores["slice"] == _slice_of_pair(record, pair)]
+    elif aligned:  # a ladder, whose two rungs across corpora each have classes of their own
         home_slice = "classes:shared" if record.provenance.get("transfer") else "classes:domain"
         scores = _on_shared_classes(scores, [c["name"] for c in aligned["corpora"]], home_slice)
     else:
@@ -167,6 +169,20 @@ def transfer_rates(record: Record, system: str | None, metric: str) -> pd.DataFr
     rates = rates.loc[[n for n in order if n in rates.index], [n for n in order if n in rates]]
     titles = corpus_titles(record)
     return rates.rename(index=titles, columns=titles)
+
+
+def _slice_of_pair(record: Record, pair: Names) -> str:
+    """Name the slice of a ladder's scores on all the classes that two corpora share."""
+    wanted = set(known_names("corpus", pair, record.corpora))
+    stored = record.provenance.get("transfer", {}).get("pairs", [])
+    pairs = [[corpus["name"] for corpus in aligned["corpora"]] for aligned in stored]
+    for names in pairs:
+        if set(names) == wanted:
+            return "classes:" + "+".join(names)
+    raise InputError(
+        f"This result has no scores on classes that only {' and '.join(sorted(wanted))} share. "
+        f"The pairs that have some: {listing(map(tuple, pairs)) or 'none'}."
+    )
 
 
 def _on_shared_classes(scores: pd.DataFrame, corpora: list[str], home_slice: str) -> pd.DataFrame:
