@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -204,6 +205,21 @@ def test_a_run_of_aggregates_draws_what_it_stores(stored):
     axes = plot.transfer(stored, ax=new_axes())
     assert names(axes.get_yticklabels()) == names(axes.get_xticklabels()) == ["demo", "demo-phone"]
     assert cells(axes) == pytest.approx(list(100 * across["value"]), abs=0.05)
+
+
+def test_a_pairs_own_classes_are_drawn_only_when_asked_for(stored):
+    record = stored._record
+    across = record.scores.query("metric == 'uar'").dropna(subset="trained_on")
+    of_pair = across.assign(slice="classes:demo+demo-phone", value=0.5)
+    aligned = record.provenance["transfer"]
+    provenance = record.provenance | {"transfer": aligned | {"pairs": [aligned]}}
+    scores = pd.concat([record.scores, of_pair], ignore_index=True)
+    result = tonebench.Result(replace(record, scores=scores, provenance=provenance))
+    pair = ("demo-phone", "demo")
+    assert cells(plot.transfer(result, pair=pair, ax=new_axes())) == [50] * 4
+    assert 50 not in cells(plot.transfer(result, ax=new_axes()))
+    with pytest.raises(InputError, match="pairs that have some: none"):
+        plot.transfer(stored, pair=pair)
 
 
 def test_a_ladders_conditions_are_kept_apart(ladder):
