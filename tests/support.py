@@ -1,5 +1,6 @@
 """Small corpora and models, made on the spot."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -168,6 +169,17 @@ def run_steps(notebook, **parameters):
     """The result of one of the project's notebooks."""
     path = ROOT / "notebooks" / f"{notebook}.ipynb"
     return run_cells(path, {"parameters", "step"}, **parameters)
+
+
+def spoil_cached_replies(cache, texts):
+    """Leave only bare replies of format 1, and give the first these texts around their `{text}`."""
+    for mark in list(cache.glob("v1/chat/*/*/*-finished")):
+        mark.unlink()
+    for path, text in zip(sorted(cache.glob("v1/chat/*/*/*")), texts, strict=False):
+        reply = json.loads(path.read_bytes()[32:])
+        reply["text"] = text.replace("{text}", reply["text"])
+        payload = json.dumps(reply).encode()
+        path.write_bytes(hashlib.sha256(payload).digest() + payload)
 
 
 @contextmanager

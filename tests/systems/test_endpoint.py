@@ -16,7 +16,15 @@ import pytest
 import soundfile
 
 import tonebench
-from tests.support import FIXTURES, messages, run_command, run_steps, serving, values
+from tests.support import (
+    FIXTURES,
+    messages,
+    run_command,
+    run_steps,
+    serving,
+    spoil_cached_replies,
+    values,
+)
 from tonebench.models import endpoint
 from tonebench.models.chat import Request
 from tonebench.systems import prompted
@@ -70,6 +78,11 @@ def ask(server, clips, options="+at-once=1"):
     return run_steps("voxemo", corpora=clips, systems=server.system + options, prompts="direct")
 
 
+def accuracy(server, clips, options=""):
+    result = tonebench.evaluate(clips, f"{server.system}+at-once=1{options}")
+    return values(result)["accuracy"]
+
+
 def test_requests_are_counted_first_bounded_and_never_made_twice(server, clips, capsys):
     server.usual = lambda body: time.sleep(0.05) or by_pitch(body)
     result = ask(server, clips, "+at-once=3")
@@ -99,8 +112,9 @@ def test_429_500_and_a_time_out_are_retried_and_retry_after_is_honoured(server, 
 def test_failures_are_counted_and_retried_by_the_next_run_and_a_cut_off_label_is_not_read(
     server, clips
 ):
-    server.script = {1: completion(None), 2: (200, {"error": "none"}), 3: (500, {}), 4: (500, {})}
-    server.script[5] = completion("FINAL_LABEL: sad", "length")
+    faults = [completion(None), (200, {"error": "none"}), (500, {})]
+    twice = [fault for fault in faults for _ in range(2)]
+    server.script = dict(enumerate([*twice, completion("FINAL_LABEL: sad", "length")], start=1))
     first = ask(server, clips, "+at-once=1+retries=1")
     assert first.predictions["status"].value_counts().to_dict() == {
         "ok": 20,
@@ -111,7 +125,66 @@ def test_failures_are_counted_and_retried_by_the_next_run_and_a_cut_off_label_is
     assert "failed 3 requests" in messages(first, "system_failed")
     assert "in 1 reply" in messages(first, "replies_cut_off")
     assert values(ask(server, clips))["coverage"] == pytest.approx(23 / 24)
-    assert len(server.bodies) == 25 + 3
+    assert len(server.bodies) == 27 + 3
+
+
+PASSING_FAULTS = {
+    "empty": completion(""),
+    "blank": completion(" \n"),
+    "error": completion("FINAL_LABEL: sad", "error"),
+    "aborted": completion("FINAL_", "abort"),
+    "error in the body": (200, {"error": {"code": 502, "message": "upstream"}}),
+    "error in the choice": (200, {"choices": [{"message": {"content": "F"}, "error": "lost"}]}),
+    "no completion": (200, "<html>Busy</html>"),
+}
+
+
+@pytest.mark.parametrize("fault", PASSING_FAULTS)
+def test_a_fault_under_http_200_is_retried_and_a_perfect_model_scores_1(server, clips, fault):
+    server.script = dict.fromkeys([1, 5, 9], PASSING_FAULTS[fault])
+    assert (accuracy(server, clips), len(server.bodies)) == (1, 27)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (completion("FINAL_LABEL: sad", "content_filter"), "withheld"),
+        ((200, {"choices": [{"message": {"content": "", "refusal": "No."}}]}), "a refusal (No.)"),
+        (completion("", "length"), "+tokens raises"),
+        ((200, {"error": {"code": 400, "message": "too long"}}), "too long"),
+    ],
+)
+def test_a_withheld_reply_is_a_failure_that_only_the_next_run_asks_again(
+    server, clips, answer, cause
+):
+    server.script = {1: answer}
+    first = tonebench.evaluate(clips, server.system)
+    assert (cause in messages(first, "system_failed"), len(server.bodies)) == (True, 24)
+    assert (accuracy(server, clips), len(server.bodies)) == (1, 25)
+
+
+def test_clips_that_always_get_an_empty_reply_do_not_stop_a_rerun(server, clips):
+    server.script, server.usual = {0: by_pitch}, completion("")
+    assert [accuracy(server, clips, "+retries=0") for _ in range(2)] == [1 / 24] * 2
+    assert len(server.bodies) == 24 + 23
+
+
+def test_a_lone_surrogate_spoils_neither_its_reply_nor_a_later_run(server, clips):
+    server.usual = completion("\ud83d\nFINAL_LABEL: sad")
+    assert [accuracy(server, clips) for _ in range(2)] == [0.5, 0.5]
+    assert len(server.bodies) == 24
+
+
+def test_of_replies_cached_in_format_1_only_the_bad_are_asked_again(server, clips, fresh_cache):
+    accuracy(server, clips)
+    spoil_cached_replies(fresh_cache, ["", " ", "FINAL_LA", "\ud83d\n{text}"])
+    assert (accuracy(server, clips), len(server.bodies)) == (1, 24 + 3)
+
+
+def test_a_finished_reply_without_a_label_is_the_model_s_answer_and_is_kept(server, clips):
+    server.script = {1: completion("I cannot tell.")}
+    assert [accuracy(server, clips) for _ in range(2)] == [23 / 24] * 2
+    assert len(server.bodies) == 24
 
 
 @pytest.mark.parametrize(
@@ -123,6 +196,8 @@ def test_failures_are_counted_and_retried_by_the_next_run_and_a_cut_off_label_is
         ((404, {"error": f"no such model for {KEY}"}), "Check the model's name", 1),
         ((429, {"error": {"code": "insufficient_quota"}}), "account", 1),
         ((429, {}, ("Retry-After", "86400")), "pause of 86,400 s", 1),
+        ((200, {"error": {"code": 401, "message": KEY}}), "OPENAI_API_KEY was refused", 1),
+        (completion("", "length"), r"\+tokens raises", 3),
         ((400, {"error": "odd"}), "failed 3 requests in a row", 3),
     ],
 )

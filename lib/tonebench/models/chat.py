@@ -20,7 +20,8 @@ FORMAT = 1  # of a cached reply
 class Request:
     """One prompt for a model, perhaps with a sound or an image.
 
-    With `choices`, nothing is generated: each choice is scored as the whole answer.
+    With `choices`, nothing is generated: each choice is scored as the whole answer. `is_readable`
+    says whether a text holds what was asked for. Without it, any text does.
     """
 
     text: str
@@ -30,6 +31,7 @@ class Request:
     choices: tuple[str, ...] = ()
     image: str = ""  # a path
     repeat: int = 0  # another number asks the same thing afresh
+    is_readable: Callable[[str], bool] | None = field(default=None, compare=False)
 
     @cached_property
     def key(self) -> str:
@@ -70,8 +72,8 @@ class Chat:
     def ask(self, requests: Sequence[Request], title: str) -> list[Reply]:
         """Return a reply to each request, and ask the model only for those that are not cached."""
         new = {request.key: request for request in requests if request.key not in self._replies}
-        for key in new:
-            self._read_cached(key)
+        for request in new.values():
+            self._read_cached(request)
         pending = [request for key, request in new.items() if key not in self._replies]
         if pending:
             cached = len(new) - len(pending)
@@ -82,11 +84,19 @@ class Chat:
                     bar.update(finished)
         return [self._replies[request.key] for request in requests]
 
-    def _read_cached(self, key: str) -> None:
-        stored = self._cache.get_json(key)
-        if stored is not None and stored.pop("format") == FORMAT:
-            self._replies[key] = Reply(**stored)
+    def _read_cached(self, request: Request) -> None:
+        stored = self._cache.get_json(request.key)
+        if stored is None or stored.pop("format") != FORMAT:
+            return
+        reply = Reply(**stored)
+        reply = reply._replace(text=well_formed(reply.text))
+        if self._trusts_cached(request, reply):
+            self._replies[request.key] = reply
             self.has_answered = True
+
+    def _trusts_cached(self, request: Request, reply: Reply) -> bool:
+        """Whether a reply in the cache is the model's answer, and need not be asked for again."""
+        return True
 
     def _store(self, request: Request, reply: Reply) -> None:
         if not reply.failure:
@@ -101,3 +111,12 @@ class Chat:
     def provenance(self) -> dict[str, object]:
         """Return the recipe, and how many requests this run has made."""
         return self.recipe | {"requests": self._requests_made}
+
+
+def well_formed(text: str) -> str:
+    r"""Replace each half of a broken surrogate pair, which JSON can hold and UTF-8 cannot.
+
+    >>> well_formed("sad \ud83d") == "sad \N{REPLACEMENT CHARACTER}"
+    True
+    """
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

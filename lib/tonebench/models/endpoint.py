@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -22,7 +23,8 @@ from PIL import Image
 
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
-from tonebench.models.chat import Chat, Reply, Request, StoreReply
+from tonebench.models.chat import Chat, Reply, Request, StoreReply, well_formed
+from tonebench.models.completion import EmptyReply, ServerFault, read_completion
 from tonebench.wording import first_line, printable
 
 KEY_VARIABLE = "OPENAI_API_KEY"
@@ -39,6 +41,12 @@ _NO_AUDIO = re.compile(
     r"|content blocks are expected",
     re.IGNORECASE | re.DOTALL,
 )
+
+
+class _HttpError(NamedTuple):
+    status: int
+    body: str
+    headers: Mapping[str, str]
 
 
 class Endpoint(Chat):
@@ -81,6 +89,23 @@ class Endpoint(Chat):
     def provenance(self) -> dict[str, object]:
         """Return the chat's provenance without the URL."""
         return {name: value for name, value in super().provenance().items() if name != "url"}
+
+    def _store(self, request: Request, reply: Reply) -> None:
+        super()._store(request, reply)
+        if not reply.failure:
+            self._cache.put_json(f"{request.key}-finished", True)
+
+    def _trusts_cached(self, request: Request, reply: Reply) -> bool:
+        """Whether a reply is known to be finished, or else holds what was asked for.
+
+        Format 1 does not say how a reply ended. Without the mark that `_store` puts beside it, a
+        text may be what the server had sent when it failed.
+        """
+        if not reply.text.strip():
+            return False
+        if reply.cut_off or self._cache.get_json(f"{request.key}-finished"):
+            return True
+        return request.is_readable is None or request.is_readable(reply.text)
 
     def answer(self, requests: list[Request], store: StoreReply) -> Iterator[int]:
         def send(request: Request) -> int:
@@ -126,48 +151,49 @@ class Endpoint(Chat):
             )
 
     def _send_with_retries(self, request: Request) -> tuple[Reply, bool]:
-        """Return the reply or the failure, and whether it is one for which the retries ran out."""
+        """Return the reply or the failure, and whether the server failed to the last retry."""
         message = _user_message(request)
         cause = "the run was stopped"
+        is_empty = False  # a model may have nothing to say about some clips in every run
         for attempt in range(int(self._settings["retries"]) + 1):
             backoff = FIRST_PAUSE_SECONDS * min(2 ** (attempt - 1), 60) if attempt else 0
             pause = max(backoff, self._paused_until - time.monotonic())
             if self._stopped.wait(pause):
                 break
+            is_empty = False
             try:
                 return self._send_once(message, request.max_tokens), False
             except openai.APITimeoutError:
                 cause = "a time-out"
             except openai.APIConnectionError:
                 cause = "no connection"
-            except openai.APIStatusError as error:
-                cause = f"HTTP {error.status_code}: {self._quotable(error.response.text)[:200]}"
-                if not self._may_retry(error, cause, request):
+            except EmptyReply:
+                cause = "an empty reply"
+                is_empty = True
+            except (openai.APIStatusError, ServerFault) as error:
+                fault = _as_http_error(error)
+                cause = f"HTTP {fault.status}: {self._quotable(fault.body)}"
+                if not self._may_retry(fault, cause, request):
                     return Reply(failure=cause), False
-        return Reply(failure=f"no retries left after {cause}"), True
+        return Reply(failure=f"no retries left after {cause}"), not is_empty
 
     def _send_once(self, message: ChatCompletionUserMessageParam, max_tokens: int) -> Reply:
         is_renamed = self._needs_max_completion_tokens
-        try:
-            completion = self._client.chat.completions.create(
-                model=self._model,
-                messages=[message],
-                max_tokens=openai.omit if is_renamed else max_tokens,
-                max_completion_tokens=max_tokens if is_renamed else openai.omit,
-                temperature=0,
-            )
-            text = completion.choices[0].message.content
-            finish_reason = completion.choices[0].finish_reason
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            return Reply(failure=f"an answer that is no chat completion ({type(error).__name__})")
-        if not isinstance(text, str):
-            return Reply(failure=f"null content ({self._quotable(str(finish_reason))[:40]})")
-        return Reply(self._without_key(text), cut_off=finish_reason == "length")
+        response = self._client.chat.completions.with_raw_response.create(
+            model=self._model,
+            messages=[message],
+            max_tokens=openai.omit if is_renamed else max_tokens,
+            max_completion_tokens=max_tokens if is_renamed else openai.omit,
+            temperature=0,
+        )
+        reply = read_completion(response.content)
+        text = self._without_key(reply.text)
+        return reply._replace(text=text, failure=self._quotable(reply.failure))
 
-    def _may_retry(self, error: openai.APIStatusError, cause: str, request: Request) -> bool:
+    def _may_retry(self, error: _HttpError, cause: str, request: Request) -> bool:
         """Return whether an HTTP error is worth a retry. Raise if no request can succeed."""
-        status = error.status_code
-        body = error.response.text[:2000]
+        status = error.status
+        body = error.body[:2000]
         if status in (401, 403):  # the body is not shown, since it may quote a part of the key
             state = "was refused" if self._key else "is not set"
             raise self._fatal_error(f"answered HTTP {status}: the key in {self._variable} {state}")
@@ -183,11 +209,11 @@ class Endpoint(Chat):
         if refuses_max_tokens and not self._needs_max_completion_tokens:
             self._needs_max_completion_tokens = True
             return True
-        pause = retry_after(error.response.headers)
+        pause = retry_after(error.headers)
         if pause > MAX_RETRY_AFTER_SECONDS:
             raise self._fatal_error(f"asks for a pause of {pause:,.0f} s")
         self._paused_until = max(self._paused_until, time.monotonic() + pause)
-        return status in (408, 409, 429) or status >= 500
+        return status in (200, 408, 409, 429) or status >= 500
 
     def _fatal_error(self, problem: str) -> InputError:
         return InputError(f"{self._model} at {self._host} {problem}. Replies so far are kept.")
@@ -198,8 +224,14 @@ class Endpoint(Chat):
         return text.replace(self._key, "(key)")
 
     def _quotable(self, text: str) -> str:
-        """Make a server's text safe to show: without the key, or any control character."""
-        return printable(self._without_key(text))
+        """Make a server's text safe to show: short, without the key or any control character."""
+        return printable(self._without_key(text))[:200]
+
+
+def _as_http_error(error: openai.APIStatusError | ServerFault) -> _HttpError:
+    if isinstance(error, ServerFault):
+        return _HttpError(error.status, str(error), {})
+    return _HttpError(error.status_code, error.response.text, error.response.headers)
 
 
 def retry_after(headers: Mapping[str, str]) -> float:
@@ -234,6 +266,7 @@ def _validate_url(url: str) -> str:
 
 def _user_message(request: Request) -> ChatCompletionUserMessageParam:
     """Write a request as plain text, or as parts if it has an image or a sound."""
+    text = well_formed(request.text)
     parts: list[ChatCompletionContentPartParam] = []
     if request.image:
         parts.append({"type": "image_url", "image_url": {"url": _image_data_url(request.image)}})
@@ -241,8 +274,8 @@ def _user_message(request: Request) -> ChatCompletionUserMessageParam:
         wav = _base64_wav(request.audio())
         parts.append({"type": "input_audio", "input_audio": {"data": wav, "format": "wav"}})
     if not parts:
-        return {"role": "user", "content": request.text}
-    parts.append({"type": "text", "text": request.text})
+        return {"role": "user", "content": text}
+    parts.append({"type": "text", "text": text})
     return {"role": "user", "content": parts}
 
 

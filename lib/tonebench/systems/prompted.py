@@ -54,6 +54,10 @@ def refuse_options(spec: Specification, options: Iterable[Option[object]], needs
         raise InputError(f"In {spec.name}, +{min(idle)} applies only with {needs}.")
 
 
+def _has_label(classes: Sequence[str], reply: str) -> bool:
+    return parse_label(reply, classes) is not None
+
+
 class _Query(NamedTuple):
     """The request about one clip, with what it was made from."""
 
@@ -159,8 +163,10 @@ class Prompted(System):
     ) -> Iterator[_Query]:
         max_tokens = self._max_tokens or prompt.max_tokens
         requests = self.requests(clips, prompt.text(classes))
+        is_readable = partial(_has_label, classes)
         for request, audio_hash in zip(requests, clips["audio_hash"], strict=True):
-            yield _Query(replace(request, max_tokens=max_tokens), audio_hash, classes, prompt)
+            request = replace(request, max_tokens=max_tokens, is_readable=is_readable)
+            yield _Query(request, audio_hash, classes, prompt)
 
     def _score_labels(self, chat: Chat, queries: list[_Query]) -> list[Reply]:
         """Generate any fields that come before the label, and then score each label after them."""

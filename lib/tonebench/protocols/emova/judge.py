@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tonebench.cache import hash_of
 from tonebench.errors import InputError
-from tonebench.models.chat import Request
+from tonebench.models.chat import Request, well_formed
 from tonebench.systems.endpoint import CHAT_OPTIONS, open_endpoint
 from tonebench.systems.llm import LOCAL_OPTIONS, open_local_chat
 from tonebench.systems.prompted import TOKENS
@@ -74,7 +74,11 @@ def read_verdict(text: str, rubric: str) -> Verdict:
         if not is_in_range:
             return Verdict({}, f"{name} is out of range in: {text[:200]}", "unparsed")
         marks[name] = mark
-    return Verdict(marks, str(fields.get("reason", ""))[:1000])
+    return Verdict(marks, well_formed(str(fields.get("reason", "")))[:1000])
+
+
+def _has_marks(rubric: str, text: str) -> bool:
+    return bool(read_verdict(text, rubric).marks)
 
 
 class Judge:
@@ -106,7 +110,8 @@ class Judge:
     def _request(self, case: Case) -> Request:
         data = json.dumps(case.data, ensure_ascii=False)
         text = self._rubrics[case.rubric].replace(DATA, data)
-        return Request(text, self._max_tokens, repeat=case.repeat)
+        is_readable = partial(_has_marks, case.rubric)
+        return Request(text, self._max_tokens, repeat=case.repeat, is_readable=is_readable)
 
     def provenance(self) -> dict[str, object]:
         rubrics = {
