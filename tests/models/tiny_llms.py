@@ -43,7 +43,7 @@ def _template(audio):
     )
 
 
-def _tokenizer():
+def _tokenizer(end_of_text="<|im_end|>"):
     letters = {letter: n for n, letter in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}
     inner = Tokenizer(models.BPE(letters, []))
     inner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -53,7 +53,7 @@ def _tokenizer():
     )
     return transformers.PreTrainedTokenizerFast(
         tokenizer_object=inner,
-        eos_token="<|im_end|>",
+        eos_token=end_of_text,
         pad_token="<|pad|>",
         extra_special_tokens=_SPECIAL_TOKENS,
     )
@@ -157,10 +157,13 @@ _BUILDERS = {
 }
 
 
-def save_tiny_llm(folder, family):
-    """Save a model of this family with its processor, and return the folder's name."""
+def save_tiny_llm(folder, family, end_of_text="<|im_end|>"):
+    """Save a model of this family with its processor, and return the folder's name.
+
+    Its chat template ends a turn with <|im_end|>, whatever the tokenizer's `end_of_text` is.
+    """
     torch.manual_seed(0)
-    model = _BUILDERS[family](folder, _tokenizer())
+    model = _BUILDERS[family](folder, _tokenizer(end_of_text))
     with torch.no_grad():  # otherwise the audio would hardly reach the answer
         for name, weights in model.named_parameters():
             if weights.dim() > 1 and ("audio_tower" in name or "projector" in name):

@@ -158,6 +158,7 @@ def test_whisper_hears_the_last_second_of_a_long_clip_and_invents_nothing_for_si
         ("llm:{text}", "use cascade:"),
         ("cascade:{speech}", "is llm:"),
         ("llm:{speech}+epochs=2", r"only with \+lora"),
+        ("llm:{speech}+lora+exposure=zero-shot", "follows from the split"),
         ("llm:{speech}+prompt=diret", "Did you mean 'direct'"),
         ("cascade:{text}+asr={text}", "need Whisper"),
         ("api:model", "MODEL@URL"),

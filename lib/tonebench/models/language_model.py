@@ -22,7 +22,8 @@ from tonebench.errors import InputError, require_extra
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.batching import batched
 from tonebench.models.chat import Chat, Reply, Request, StoreReply
-from tonebench.models.checkpoint import open_checkpoint
+from tonebench.models.chat_template import AnswerFormat
+from tonebench.models.checkpoint import open_checkpoint, quiet
 from tonebench.models.cluster import map_batches
 from tonebench.models.hardware import choose_hardware, choose_worker_hardware, run_with_oom_retry
 from tonebench.wording import count, listing
@@ -94,6 +95,13 @@ class LanguageModel:
             "transformers": version("transformers"),
             "rules": _RULES,
         }
+        if self._answer_format and not self._answer_format.is_plain:
+            self.recipe["answers"] = "as the chat template writes them"
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave the tokenizer out of what is sent with each task. A worker loads its own."""
+        loaded = ("_processor", "_answer_format")
+        return {name: value for name, value in vars(self).items() if name not in loaded}
 
     @property
     def max_seconds(self) -> float:
@@ -132,6 +140,14 @@ class LanguageModel:
     def _tokenizer(self) -> PreTrainedTokenizerBase:
         return getattr(self._processor, "tokenizer", self._processor)
 
+    @cached_property
+    def _answer_format(self) -> AnswerFormat | None:
+        """None for Voxtral, which has no template. Its tokenizer ends a turn as it ends a text."""
+        if self.family == "voxtral":
+            return None
+        with quiet():
+            return AnswerFormat(self._processor, self.checkpoint.name)
+
     def start(self) -> Executor:
         """Return the one thread that batches run on."""
         return ThreadPoolExecutor(1)
@@ -164,10 +180,13 @@ class LanguageModel:
         return replies
 
     def _end_tokens(self) -> set[int]:
-        """Return each token that ends a reply, by the model's account or the tokenizer's."""
+        """Return each token that ends a reply, by the model, its tokenizer or its template."""
         configured = self.network.generation_config.eos_token_id
         tokens = configured if isinstance(configured, list) else [configured]
-        return {token for token in (self._tokenizer.eos_token_id, *tokens) if token is not None}
+        tokens = [*tokens, self._tokenizer.eos_token_id]
+        if self._answer_format:
+            tokens.append(self._answer_format.end_token)
+        return {token for token in tokens if token is not None}
 
     def likelihoods(self, requests: Sequence[Request]) -> list[Reply]:
         """Give the log-likelihood of each choice. The requests have equally many choices."""
@@ -199,8 +218,12 @@ class LanguageModel:
         return scored
 
     def _encode_answer(self, answer: str) -> torch.Tensor:
-        tokens = self._tokenizer.encode(answer, add_special_tokens=False)
-        return torch.tensor([*tokens, self._tokenizer.eos_token_id], device=self.hardware.device)
+        if self._answer_format:
+            tokens = self._answer_format.encode(answer)
+        else:
+            tokens = self._tokenizer.encode(answer, add_special_tokens=False)
+            tokens.append(self._tokenizer.eos_token_id)
+        return torch.tensor(tokens, device=self.hardware.device)
 
     def _answer_logits(
         self, inputs: dict[str, torch.Tensor], targets: list[torch.Tensor]

@@ -66,6 +66,11 @@ class LoraFineTune(Prompted):
     learns = True
 
     def __init__(self, spec: Specification) -> None:
+        if spec.exposure not in (None, "in-distribution"):
+            raise InputError(
+                f"{spec.name} is trained in this run, so its exposure follows from the split. "
+                "Remove +exposure."
+            )
         require_extra("llm", "peft")
 
         from tonebench.models import lora
