@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python>=3.11,<3.14
   - av>=14
+  - babel>=2.14
   - cachetools>=5.3
   - chardet>=7.4.3,<8
   - huggingface_hub>=1.5
@@ -28,6 +29,7 @@ dependencies:
   - pillow>=10
   - platformdirs>=4
   - pooch>=1.8
+  - psutil>=5.9
   - py-opencv>=4.10,<5
   - pyarrow>=17
   - pysoundfile>=0.13

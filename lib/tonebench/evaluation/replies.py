@@ -1,10 +1,10 @@
 """Dialogue turns with each system's replies, checked before any request is paid for."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
 from tonebench.corpora.inspection import inspect_clips, inspect_videos
@@ -22,6 +22,7 @@ _MEDIA_COLUMNS = {
     "video": ["seconds", "size", "sound_starts", "video_hash"],
 }
 _FAULTS = {"missing": "is missing", "unparsed": "is not valid", "failed": "failed"}
+_KANA_OR_HANGUL = re.compile(r"[\u3041-\u3096\u30a1-\u30fa\uac00-\ud7a3]")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,18 +164,22 @@ def _join(
 
 
 def _unusable_replies(system: str, rows: pd.DataFrame, corpus: str) -> Iterator[Finding]:
-    faults = {}
-    for status, fault in _FAULTS.items():
-        faulty = rows[rows["status"] == status]
-        if status == "failed" and len(faulty):
-            fault += f" ({faulty['cause'].iloc[0]})"
-        faults[f"The reply of {system} {fault} for"] = faulty["id"]
-    if "written_cause" in rows and rows["written_cause"].notna().any():
-        faulty = rows.dropna(subset="written_cause")
-        cause = faulty["written_cause"].iloc[0]
-        faults[f"The written reply of {system} failed ({cause}) for"] = faulty["id"]
-    for opening, ids in faults.items():
-        yield from _name_ids("missing_predictions", corpus, opening, ids, "which score 0")
+    """Name the faulty replies. A live assistant's to the written questions have own columns."""
+    for prefix, noun in (("", "reply"), ("written_", "written reply")):
+        if f"{prefix}status" not in rows:
+            continue
+        for status, fault in _FAULTS.items():
+            faulty = rows[rows[f"{prefix}status"] == status]
+            if status == "failed" and len(faulty):
+                fault += f" ({faulty[f'{prefix}cause'].iloc[0]})"
+            ids = faulty["id"]
+            opening = f"The {noun} of {system} {fault} for"
+            yield from _name_ids("missing_predictions", corpus, opening, ids, "which score 0")
+        if f"{prefix}ending" in rows:
+            ids = rows["id"][rows[f"{prefix}ending"] == "cut off"]
+            opening = f"The {noun} of {system} was cut off for"
+            ending = "at the limit that +tokens raises"
+            yield from _name_ids("replies_cut_off", corpus, opening, ids, ending)
 
 
 def _name_ids(kind: str, corpus: str, opening: str, ids: pd.Series, ending: str) -> list[Finding]:
@@ -225,7 +230,7 @@ def transcribe(exchanges: Replies, asr: str) -> tuple[Replies, Record]:
 
     Returns:
         The replies with a `transcript` column, which is empty for silence, and a record of the
-        model that made it.
+        model that made it, with a finding if that model does not know an item's `language`.
 
     Example:
         ```python
@@ -239,7 +244,7 @@ def transcribe(exchanges: Replies, asr: str) -> tuple[Replies, Record]:
 
     transcriber = Transcriber(asr)
     items = exchanges.references.rows
-    guessed = np.where((items["text"] + items["question"]).map(is_chinese), "Chinese", "")
+    guessed = (items["text"] + items["question"]).map(_guess_language)
     language = items["language"].where(items["language"] != "", guessed)
     replies = dict(exchanges.replies)
     for system, rows in spoken.items():
@@ -247,7 +252,13 @@ def transcribe(exchanges: Replies, asr: str) -> tuple[Replies, Record]:
         transcripts = pd.Series(transcriber.transcripts(clips), clips.index, dtype="str")
         replies[system] = rows.assign(transcript=transcripts).fillna({"transcript": ""})
     provenance = {"asr": {"model": transcriber.title, **transcriber.recipe}}
-    return replace(exchanges, replies=replies), Record(provenance=provenance)
+    findings = transcriber.findings(items.assign(language=language), exchanges.references.name)
+    return replace(exchanges, replies=replies), Record(findings=findings, provenance=provenance)
+
+
+def _guess_language(text: str) -> str:
+    """Return Chinese, or "" for Whisper to detect. Japanese and Korean use Han characters too."""
+    return "Chinese" if is_chinese(text) and not _KANA_OR_HANGUL.search(text) else ""
 
 
 def record_replies(

@@ -23,8 +23,11 @@ from tonebench.models.checkpoint import open_checkpoint, quiet
 from tonebench.models.cluster import map_batches
 from tonebench.models.graph import INT8_RECIPE, Graph, supports_int8
 from tonebench.models.hardware import choose_worker_hardware, run_with_oom_retry
+from tonebench.models.languages import whisper_code
 from tonebench.models.networks import SAMPLES_PER_FRAME, add_whisper_encoder
 from tonebench.progress import Bar
+from tonebench.records import Finding
+from tonebench.wording import count, listing
 
 if TYPE_CHECKING:
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
@@ -38,6 +41,9 @@ _MIN_PEAK = 10 ** (-60 / 20)  # Whisper invents words for anything quieter
 _MAX_TOKENS_PER_SECOND = 12  # well above speech; it ends a loop of repeated words
 _FULL_PADDING_FRAMES = 150  # in int8, this much of the padding after the speech is all computed
 _PADDING_STRIDE = 6  # and of the rest, one frame in this many
+# The size of a model's vocabulary tells which languages it has a token for.
+_ENGLISH_ONLY_VOCABULARY = 51_864
+_VOCABULARY_WITHOUT_CANTONESE = 51_865
 
 
 class Transcriber:
@@ -53,6 +59,7 @@ class Transcriber:
                 f"{model} is a model of type {family!r}, and transcripts need Whisper."
             )
         self.title = self._checkpoint.title
+        self._vocabulary = config.get("vocab_size")
         self._is_int8 = self._hardware.int8 and supports_int8(config)
         self.recipe = {
             "revision": self._checkpoint.revision,
@@ -101,6 +108,30 @@ class Transcriber:
                 bar.update(len(batch))
         return [texts[key] for key in keys]
 
+    def findings(self, clips: pd.DataFrame, corpus: str) -> list[Finding]:
+        """Warn of the clips whose `language` the model cannot be told, if there are any."""
+        named = [clip for clip in clips.itertuples() if _language_name(clip)]
+        unknown = [clip for clip in named if not self._knows(language_of(clip))]
+        if not unknown:
+            return []
+        names = listing(sorted({repr(_language_name(clip)) for clip in unknown}))
+        is_english_only = self._vocabulary == _ENGLISH_ONLY_VOCABULARY
+        instead = "English" if is_english_only else "whichever language it detected"
+        message = (
+            f"{self.title} does not know the language of {count(len(unknown), 'clip')} ({names}), "
+            f"and transcribed that speech as {instead}. Check the spelling and the model before "
+            "you trust scores of those words."
+        )
+        ids = tuple(clip.id for clip in unknown)
+        return [Finding("unknown_language", "warning", corpus, message, ids)]
+
+    def _knows(self, code: str | None) -> bool:
+        if self._vocabulary == _ENGLISH_ONLY_VOCABULARY:
+            return code == "en"
+        if self._vocabulary == _VOCABULARY_WITHOUT_CANTONESE and code == "yue":
+            return False
+        return code is not None
+
     def _transcribe_batch(self, batch: list[Clip]) -> list[str]:
         return run_with_oom_retry(self._transcribe, batch)
 
@@ -110,9 +141,10 @@ class Transcriber:
         audible = [n for n, samples in enumerate(audio) if np.abs(samples).max() >= _MIN_PEAK]
         transcripts = [""] * len(clips)
         if audible:
+            language = language_of(clips[0])
             texts = self._decode(
                 [audio[position] for position in audible],
-                language=language_of(clips[0]),
+                language=language if self._knows(language) else None,
                 max_tokens=_max_tokens(clips[0]),
                 is_long=clips[0].duration > _WINDOW_SECONDS,
             )
@@ -188,10 +220,13 @@ class _Int8WhisperEncoder:
 
 def language_of(clip: Clip) -> str | None:
     """Return Whisper's code for a clip's `language`, or None if it has none that Whisper knows."""
-    from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
+    name = _language_name(clip)
+    return whisper_code(name) if name else None
 
-    name = str(getattr(clip, "language", "")).casefold()
-    return name if name in LANGUAGES else TO_LANGUAGE_CODE.get(name)
+
+def _language_name(clip: Clip) -> str:
+    language = getattr(clip, "language", None)
+    return "" if pd.isna(language) else str(language).strip()
 
 
 def _cache_key(clip: Clip) -> str:

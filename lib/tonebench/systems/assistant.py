@@ -1,6 +1,5 @@
 """Dialogue systems that are run live: a user's function that replies, or an endpoint."""
 
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -9,12 +8,12 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 import pandas as pd
 
-from tonebench.cache import Cache, hash_file, hash_of
+from tonebench.cache import hash_file, hash_of
 from tonebench.corpora.references import EMOVA_FIELDS, FIELDS, from_emova
 from tonebench.errors import InputError
 from tonebench.media.audio import read_audio
 from tonebench.media.storing import store_sound, store_video
-from tonebench.models.chat import Request
+from tonebench.models.chat import Reply, Request, well_formed
 from tonebench.progress import Bar
 from tonebench.records import function_name
 from tonebench.systems.endpoint import CHAT_OPTIONS, open_endpoint
@@ -36,7 +35,8 @@ _SPOKEN_PROMPT = (
 ).format(**EMOVA_FIELDS)
 _MEDIA_STORES = {"audio": store_sound, "video": store_video}
 
-# A row of a table of replies: its `status`, and any of `references.FIELDS` or a failure's `cause`.
+# A row of a table of replies: its `status`, and any of `references.FIELDS`, a failure's `cause`
+# and the `ending` "cut off".
 ReplyRow: TypeAlias = dict[str, str]
 
 
@@ -66,21 +66,17 @@ class DialogueFunction:
 
     def replies(self, calls: Iterable[Call], total: int) -> list[ReplyRow]:
         """Make each call whose reply is not in the cache. `total` is for the progress bar."""
-        cache = None if self._user.version is None else Cache("assistants", self._recipe())
         replies = []
-        for call in Bar(calls, total=total, desc=self.name, delay=1):
-            key = hash_of(call.content)
-            reply = cache.get_json(key) if cache else None
-            if reply is None or _lacks_media(reply):
-                reply = self._call(call)
-                if cache and reply["status"] != "failed":
-                    cache.put_json(key, reply)
-            replies.append(reply)
+        with self._user.cache("assistants", self.name) as cache:
+            for call in Bar(calls, total=total, desc=self.name, delay=1):
+                key = hash_of(call.content)
+                reply = cache.get_json(key) if cache else None
+                if reply is None or _lacks_media(reply):
+                    reply = self._call(call)
+                    if cache and reply["status"] not in ("failed", "missing"):
+                        cache.put_json(key, reply)
+                replies.append(reply)
         return replies
-
-    def _recipe(self) -> dict[str, object]:
-        module = sys.modules.get(self._user.function.__module__)
-        return self.provenance() | {"name": self.name, "file": getattr(module, "__file__", None)}
 
     def _call(self, call: Call) -> ReplyRow:
         returned, error = self._user.call(call.invoke)
@@ -100,9 +96,9 @@ class DialogueFunction:
     def _read(self, returned: object) -> ReplyRow:
         """Read plain text, EMOVA's JSON or a mapping of fields, and store any sound or video."""
         if returned is None or isinstance(returned, str):
-            text = (returned or "").strip()
+            text = well_formed(returned or "").strip()
             is_plain = text and EMOVA_FIELDS["text"] not in text
-            return {"text": text, "status": "ok"} if is_plain else from_emova(text)
+            return {"text": text, "status": "ok"} if is_plain else _read_emova(text)
         if not isinstance(returned, Mapping) or not returned.keys() <= set(FIELDS):
             raise InputError(
                 f"{self.name} must return text, or a mapping with keys among {', '.join(FIELDS)}."
@@ -114,11 +110,19 @@ class DialogueFunction:
             if name in _MEDIA_STORES:
                 reply[name] = _MEDIA_STORES[name](value, self.name)
             else:
-                reply[name] = str(value).strip()
-        return reply | {"status": "ok"}
+                reply[name] = well_formed(str(value)).strip()
+        return reply | {"status": "ok" if any(reply.values()) else "missing"}
 
     def provenance(self) -> dict[str, object]:
         return {"method": self._user.method, "version": self._user.version}
+
+
+def _read_emova(text: str) -> ReplyRow:
+    return {name: well_formed(value) for name, value in from_emova(text).items()}
+
+
+def _is_emova(text: str) -> bool:
+    return from_emova(text)["status"] == "ok"
 
 
 def _lacks_media(reply: ReplyRow) -> bool:
@@ -141,19 +145,24 @@ class Assistant:
     name: str
 
     def replies(self, items: pd.DataFrame) -> pd.DataFrame:
-        """Ask each written question and each spoken one, and return a row for each item."""
+        """Ask each written question and each spoken one, and return a row for each item.
+
+        With both, the written reply has its own `written_status`, `written_cause` and
+        `written_ending`.
+        """
         written = items[items["question"] != ""]
-        from_text = pd.DataFrame(self.ask(written, spoken=False), written["id"])
+        from_text = _reply_table(self.ask(written, spoken=False), written["id"])
         from_text = from_text.rename(columns={"text": "text_from_text"})
 
         spoken = items[items["question_audio"] != ""]
         if spoken.empty:
             return from_text.reset_index()
-        from_speech = pd.DataFrame(self.ask(spoken, spoken=True), spoken["id"])
+        from_speech = _reply_table(self.ask(spoken, spoken=True), spoken["id"])
 
-        from_text = from_text.filter(["text_from_text", "cause"])
-        from_text = from_text.rename(columns={"cause": "written_cause"})
-        rows = from_speech.join(from_text, how="outer")
+        if "text_from_text" not in from_text:  # it answers only speech
+            return from_speech.reset_index()
+        outcome = from_text.filter(["status", "cause", "ending"]).add_prefix("written_")
+        rows = from_speech.join(outcome.join(from_text["text_from_text"]), how="outer")
         return rows.fillna({"status": "missing"}).reset_index()
 
     def ask(self, items: pd.DataFrame, spoken: bool) -> list[ReplyRow]:
@@ -163,6 +172,14 @@ class Assistant:
     def provenance(self) -> dict[str, object]:
         """Return what identifies the assistant, with a phrase for it as `method`."""
         raise NotImplementedError
+
+
+def _reply_table(replies: list[ReplyRow], ids: pd.Series) -> pd.DataFrame:
+    """Put replies in a table. If all are faulty, it still has a text, so that they score 0."""
+    rows = pd.DataFrame(replies, ids)
+    statuses = {reply["status"] for reply in replies}
+    is_all_faulty = "ok" not in statuses and statuses & {"failed", "unparsed"}
+    return rows.assign(text="") if is_all_faulty else rows
 
 
 class _FunctionAssistant(Assistant):
@@ -201,15 +218,7 @@ class _EndpointAssistant(Assistant):
 
     def ask(self, items: pd.DataFrame, spoken: bool) -> list[ReplyRow]:
         requests = [self._request(item, spoken) for item in items.itertuples()]
-        rows = []
-        for reply in self._chat.ask(requests, self.name):
-            if reply.failure:
-                rows.append({"status": "failed", "cause": reply.failure})
-            elif spoken:
-                rows.append(from_emova(reply.text))
-            else:
-                rows.append({"text": reply.text.strip(), "status": "ok"})
-        return rows
+        return [_endpoint_row(reply, spoken) for reply in self._chat.ask(requests, self.name)]
 
     def _request(self, item: _QuestionRow, spoken: bool) -> Request:
         if not spoken:
@@ -220,11 +229,19 @@ class _EndpointAssistant(Assistant):
             audio_hash=_file_hash(item.question_audio),
             audio=partial(_read_samples, item.question_audio),
             image=item.image,
+            is_readable=_is_emova,
         )
 
     def provenance(self) -> dict[str, object]:
         method = f"{self._chat.recipe['model']} through an endpoint"
         return self._chat.provenance() | {"method": method}
+
+
+def _endpoint_row(reply: Reply, spoken: bool) -> ReplyRow:
+    if reply.failure:
+        return {"status": "failed", "cause": reply.failure}
+    row = _read_emova(reply.text) if spoken else {"text": reply.text.strip(), "status": "ok"}
+    return row | {"ending": "cut off"} if reply.cut_off else row
 
 
 def _read_samples(path: str) -> np.ndarray:

@@ -1,10 +1,14 @@
 """The kind `cascade:MODEL`: a text LLM that reads a transcript and a description of the voice."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
+from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import Clip, samples_of
 from tonebench.models.chat import Request
+from tonebench.records import Finding
 from tonebench.systems.acoustic import FRAME_SECONDS, MIN_VOICED, VOICED_PERIODICITY, contours
 from tonebench.systems.endpoint import ENDPOINT_OPTIONS, KEY_ENV, RETRIES, TIMEOUT, open_endpoint
 from tonebench.systems.llm import LOCAL_OPTIONS, open_local_chat
@@ -57,6 +61,10 @@ class Cascade(Prompted):
         if self._describes_voice:
             lines.append(f"Voice: {describe_voice(samples_of(clip), transcript)}.")
         return "\n".join(lines)
+
+    def findings(self, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
+        yield from super().findings(audit, tested)
+        yield from self._transcriber.findings(tested, audit.corpus.name)
 
     def provenance(self) -> dict[str, object]:
         return super().provenance() | {"transcriber": self._transcriber.recipe}

@@ -1,10 +1,10 @@
 """The kind `python:module.function`, and how any function of a user's is imported and called."""
 
-import importlib
 import math
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -13,13 +13,20 @@ from tonebench.cache import Cache
 from tonebench.corpora.corpus import Clip, samples_of
 from tonebench.errors import InputError
 from tonebench.labels import MAX_CLASSES
-from tonebench.progress import Bar
+from tonebench.models.chat import well_formed
+from tonebench.progress import Bar, say
 from tonebench.records import without_paths
+from tonebench.systems.function_hash import OpaqueValue, hash_function
 from tonebench.systems.pretrained import LEGEND_OPTION, Failure, Output, Pretrained
 from tonebench.systems.specification import EXPOSURE, Kind, Specification
+from tonebench.systems.user_modules import import_current
 from tonebench.wording import count, first_line, suggestion
 
 FAILURES_BEFORE_GIVING_UP = 10  # for a function that has never worked
+
+# Calls may change what a function holds, by counting themselves or by loading a model. From an
+# object's id and its hash after them, this leads back to the hash that its answers are kept under.
+_hashes_before_calls: dict[tuple[int, str], str] = {}
 
 
 class UserFunction:
@@ -43,6 +50,51 @@ class UserFunction:
         except (Exception, SystemExit) as error:
             return None, error
 
+    @contextmanager
+    def cache(self, kind: str, name: str) -> Iterator[Cache | None]:
+        """Open the cache for some calls, or give None if it has none. `name` is the system's."""
+        content = self._content_hash(name)
+        if content is None:
+            yield None
+            return
+        owner = id(getattr(self.function, "__self__", self.function))
+        content = _hashes_before_calls.get((owner, content), content)
+        calls_before = self.calls
+        try:
+            yield Cache(kind, self._recipe(name) | {"content": content})
+        finally:
+            if self.calls > calls_before:
+                with suppress(OpaqueValue):
+                    _hashes_before_calls[owner, hash_function(self.function)] = content
+
+    def _content_hash(self, name: str) -> str | None:
+        if self.version is None:
+            return None
+        try:
+            return hash_function(self.function)
+        except OpaqueValue as opaque:
+            say(
+                f"{name} is not cached: it holds {opaque}, which cannot be told from another. To "
+                "cache it, load that in a function under functools.cache."
+            )
+            return None
+
+    def _recipe(self, name: str) -> dict[str, object]:
+        """Return what identifies the function in the cache, besides its content.
+
+        The same code may read other files in another project, so its own file counts. So does the
+        system's name, unless the address leads to this very function.
+        """
+        module_name, _, attribute = self.address.rpartition(".")
+        module = sys.modules.get(module_name)
+        is_unique = getattr(module, attribute, None) is self.function
+        return {
+            "function": self.address,
+            "version": self.version,
+            "file": os.path.realpath(getattr(module, "__file__", None) or "."),
+            "name": None if is_unique else name,
+        }
+
 
 def find_function(spec: Specification) -> Callable[..., object]:
     """Return the function that the user passed, or else import the one that they named."""
@@ -58,9 +110,8 @@ def _import_function(address: str) -> Callable[..., object]:
     current_folder = str(Path.cwd())
     if current_folder not in sys.path:
         sys.path.append(current_folder)  # it stays: the function may import more when it is called
-    importlib.invalidate_caches()
     try:
-        module = importlib.import_module(module_name)
+        module = import_current(module_name)
     except (Exception, SystemExit) as error:
         message = f"Cannot import {module_name}: {describe_error(error)}."
         if isinstance(error, ModuleNotFoundError) and _is_within(module_name, error.name):
@@ -82,7 +133,7 @@ def _is_within(module: str, package: str | None) -> bool:
 
 def describe_error(error: BaseException) -> str:
     """Return an error's type and first line, in a form that may be published."""
-    return f"{type(error).__name__}: {without_folders(first_line(error))}"
+    return f"{type(error).__name__}: {without_folders(well_formed(first_line(error)))}"
 
 
 def without_folders(message: str) -> str:
@@ -100,7 +151,10 @@ class FunctionRecogniser(Pretrained):
         self._has_worked = False
 
     def outputs(self, clips: pd.DataFrame) -> list[Output]:
-        cache = None if self._user.version is None else Cache("replies", self._recipe())
+        with self._user.cache("replies", self.name) as cache:
+            return self._cached_outputs(clips, cache)
+
+    def _cached_outputs(self, clips: pd.DataFrame, cache: Cache | None) -> list[Output]:
         max_failures = min(FAILURES_BEFORE_GIVING_UP, len(clips))
         outputs: list[Output] = []
         for clip in Bar(clips.itertuples(), total=len(clips), desc=self.name, delay=1):
@@ -119,22 +173,6 @@ class FunctionRecogniser(Pretrained):
                     f"On {clip.id}: {output.cause}."
                 )
         return outputs
-
-    def _recipe(self) -> dict[str, object]:
-        """Return what identifies the function in the cache.
-
-        Two projects may each have a `model.predict`, so the file counts. Two closures may share an
-        address, so the system's name counts unless the address leads to this very function.
-        """
-        module_name, _, attribute = self._user.address.rpartition(".")
-        module = sys.modules.get(module_name)
-        is_unique = getattr(module, attribute, None) is self._user.function
-        return {
-            "function": self._user.address,
-            "version": self._user.version,
-            "file": os.path.realpath(getattr(module, "__file__", None) or "."),
-            "name": None if is_unique else self.name,
-        }
 
     def _call(self, clip: Clip) -> Output:
         samples = samples_of(clip)
@@ -168,7 +206,7 @@ def read_output(returned: object, source: str) -> Output:
     if value is None:
         return None
     if isinstance(value, str):
-        return value.strip() or None
+        return well_formed(value).strip() or None
     if type(value) is int:  # and not a bool
         return str(value)
 

@@ -59,13 +59,13 @@ def gradable_items(exchanges: Replies) -> pd.DataFrame:
 def case_sets(exchanges: Replies) -> Iterator[CaseSet]:
     items = gradable_items(exchanges)
     for system, rows in exchanges.replies.items():
-        if_empty = rows["status"].replace("ok", "missing")
         for stage, (column, rubric) in ANSWERS.items():
             if column in rows and len(items):
                 texts = rows[column][items.index]
                 usable = texts[texts != ""]
                 cases = {n: answer_case(items.loc[n], text, rubric) for n, text in usable.items()}
-                yield CaseSet(system, stage, if_empty[items.index].mask(texts != "", "ok"), cases)
+                status = _status_if_empty(rows, column)[items.index].mask(texts != "", "ok")
+                yield CaseSet(system, stage, status, cases)
         text = text_of(rows)
         if text is not None and ("emotion" in rows or "pitch" in rows):
             # The judge sees what the system heard, and no true style.
@@ -75,7 +75,15 @@ def case_sets(exchanges: Replies) -> Iterator[CaseSet]:
             data = pd.DataFrame({"question": question, "reply": text, **fields})
             is_usable = (text != "") & (fields["emotion"] + fields["pitch"] != "")
             cases = {n: Case("style", row.to_dict()) for n, row in data[is_usable].iterrows()}
-            yield CaseSet(system, "style", if_empty.mask(is_usable, "ok"), cases)
+            status = _status_if_empty(rows, "text").mask(is_usable, "ok")
+            yield CaseSet(system, "style", status, cases)
+
+
+def _status_if_empty(rows: pd.DataFrame, column: str) -> pd.Series:
+    """Say why a column would be empty. The written question was a call of its own, if live."""
+    is_written = column == "text_from_text" and "written_status" in rows
+    status = rows["written_status" if is_written else "status"]
+    return status.fillna("missing").replace("ok", "missing")
 
 
 def judge_replies(exchanges: Replies, judges: Sequence[Judge]) -> Record:
