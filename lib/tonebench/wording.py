@@ -42,6 +42,15 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
+def well_formed(text: str) -> str:
+    r"""Replace each half of a broken surrogate pair, which JSON can hold and UTF-8 cannot.
+
+    >>> well_formed("sad \ud83d") == "sad \N{REPLACEMENT CHARACTER}"
+    True
+    """
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def first_line(error: BaseException) -> str:
     """Return the start of a library's error message, to quote in one of ours."""
     lines = str(error).strip().splitlines()

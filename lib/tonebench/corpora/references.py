@@ -21,7 +21,7 @@ from tonebench.records import Finding
 from tonebench.tables import Table, read_table
 from tonebench.tables.documents import extract_json_object
 from tonebench.tables.text import to_numbers
-from tonebench.wording import count, listing
+from tonebench.wording import count, listing, well_formed
 
 # The fields of a reply, and the keys that EMOVA's JSON has for some of them.
 FIELDS = ("text", "audio", "video", "emotion", "pitch", "heard", "text_from_text", "voice")
@@ -202,7 +202,7 @@ def _read_rows(table: Table, source: Path | pd.DataFrame, with_images: bool) -> 
         table.refuse(replies.isna(), "the second turn of conversations is not EMOVA's JSON reply.")
         for field, key in EMOVA_FIELDS.items():
             column = "question" if field == "heard" else field
-            rows[column] = [str(reply.get(key) or "").strip() for reply in replies]
+            rows[column] = [well_formed(str(reply.get(key) or "")).strip() for reply in replies]
 
     def resolve(cell: str) -> str:
         return own_table.resolve_path(cell, table.folder) if cell else ""
@@ -241,7 +241,7 @@ def from_emova(text: str) -> dict[str, str]:
     for field, key in EMOVA_FIELDS.items():
         value = reply.get(key)
         if isinstance(value, str):
-            fields[field] = value.strip()
+            fields[field] = well_formed(value).strip()
     return fields | {"status": "ok"}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tonebench.cache import Cache, hash_file, hash_of
 from tonebench.progress import Bar, say
-from tonebench.wording import count
+from tonebench.wording import count, well_formed
 
 FORMAT = 1  # of a cached reply
 
@@ -111,12 +111,3 @@ class Chat:
     def provenance(self) -> dict[str, object]:
         """Return the recipe, and how many requests this run has made."""
         return self.recipe | {"requests": self._requests_made}
-
-
-def well_formed(text: str) -> str:
-    r"""Replace each half of a broken surrogate pair, which JSON can hold and UTF-8 cannot.
-
-    >>> well_formed("sad \ud83d") == "sad \N{REPLACEMENT CHARACTER}"
-    True
-    """
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

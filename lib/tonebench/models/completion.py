@@ -3,7 +3,8 @@
 import json
 import re
 
-from tonebench.models.chat import Reply, well_formed
+from tonebench.models.chat import Reply
+from tonebench.wording import well_formed
 
 # Servers share only a few of their values of `finish_reason`.
 _BROKE_OFF = re.compile(r"error|fail|abort|cancel|time_?out|insufficient")

@@ -23,9 +23,9 @@ from PIL import Image
 
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
-from tonebench.models.chat import Chat, Reply, Request, StoreReply, well_formed
+from tonebench.models.chat import Chat, Reply, Request, StoreReply
 from tonebench.models.completion import EmptyReply, ServerFault, read_completion
-from tonebench.wording import first_line, printable
+from tonebench.wording import first_line, printable, well_formed
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 FIRST_PAUSE_SECONDS = 0.5  # before the first retry; each later pause is twice as long

@@ -13,7 +13,7 @@ from tonebench.corpora.references import EMOVA_FIELDS, FIELDS, from_emova
 from tonebench.errors import InputError
 from tonebench.media.audio import read_audio
 from tonebench.media.storing import store_sound, store_video
-from tonebench.models.chat import Reply, Request, well_formed
+from tonebench.models.chat import Reply, Request
 from tonebench.progress import Bar
 from tonebench.records import function_name
 from tonebench.systems.endpoint import CHAT_OPTIONS, open_endpoint
@@ -26,6 +26,7 @@ from tonebench.systems.function import (
 from tonebench.systems.prompted import TOKENS
 from tonebench.systems.registry import KindTable
 from tonebench.systems.specification import PYTHON, Kind, Specification
+from tonebench.wording import well_formed
 
 _DEFAULT_TOKENS = 1024
 _SPOKEN_PROMPT = (

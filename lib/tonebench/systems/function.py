@@ -13,14 +13,13 @@ from tonebench.cache import Cache
 from tonebench.corpora.corpus import Clip, samples_of
 from tonebench.errors import InputError
 from tonebench.labels import MAX_CLASSES
-from tonebench.models.chat import well_formed
 from tonebench.progress import Bar, say
 from tonebench.records import without_paths
 from tonebench.systems.function_hash import OpaqueValue, hash_function
 from tonebench.systems.pretrained import LEGEND_OPTION, Failure, Output, Pretrained
 from tonebench.systems.specification import EXPOSURE, Kind, Specification
 from tonebench.systems.user_modules import import_current
-from tonebench.wording import count, first_line, suggestion
+from tonebench.wording import count, first_line, suggestion, well_formed
 
 FAILURES_BEFORE_GIVING_UP = 10  # for a function that has never worked
 

@@ -93,3 +93,11 @@ def test_so_is_control_of_pitch(tmp_path):
     )
     [gap] = result.comparisons.query("metric == 'pitch_control'").itertuples()
     assert (gap.difference, gap.significant) == (pytest.approx(2 / 3), True)
+
+
+def test_half_a_surrogate_pair_in_a_file_of_replies_is_replaced(tmp_path):
+    reply = '{"assistant response text": "Fine \\ud83d"}'
+    ITEMS[["id"]].assign(pred=reply).to_csv(tmp_path / "mine.csv", index=False)
+    result = graded(tmp_path / "mine.csv")
+    assert values(result)["parse_rate"] == 1
+    assert (result.save(tmp_path / "run") / "report.html").exists()

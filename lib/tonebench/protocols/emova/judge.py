@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tonebench.cache import hash_of
 from tonebench.errors import InputError
-from tonebench.models.chat import Request, well_formed
+from tonebench.models.chat import Request
 from tonebench.systems.endpoint import CHAT_OPTIONS, open_endpoint
 from tonebench.systems.llm import LOCAL_OPTIONS, open_local_chat
 from tonebench.systems.prompted import TOKENS
@@ -16,7 +16,7 @@ from tonebench.systems.prompts import Templates, read_templates
 from tonebench.systems.registry import KindTable, open_all, require_distinct_names
 from tonebench.systems.specification import Kind, Specification
 from tonebench.tables.documents import extract_json_object
-from tonebench.wording import listing
+from tonebench.wording import listing, well_formed
 
 DATA = "{data}"  # where a rubric takes the exchange that is judged
 

@@ -198,6 +198,7 @@ def transcription(model: str, checked: Audit, limit: int, *, seed: int = 0) -> R
     gap = means.difference(rates[TONEBENCH] - rates[STOCK], groups, 1, words)
     comparison = {**key, "system": TONEBENCH, "versus": {"system": STOCK}, **gap}
     return Record(
+        findings=transcriber.findings(clips, checked.corpus.name),
         scores=score_table(scores),
         comparisons=comparison_table([comparison]),
         tables={"timings": pd.DataFrame([row])},
