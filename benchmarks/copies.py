@@ -105,7 +105,7 @@ def held_out(audit: Audit) -> pd.DataFrame:
 
 def edited(clips: pd.DataFrame, edit: Edit, folder: Path) -> Audit:
     """Write the edited clips as 16-bit FLAC files, and audit them as a table of their own."""
-    paths = []
+    paths: list[str] = []
     folder = Path(tempfile.mkdtemp(dir=folder))
     for clip in clips.itertuples():
         paths.append(str(folder / f"{len(paths)}.flac"))
