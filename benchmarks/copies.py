@@ -35,7 +35,7 @@ from tonebench.systems.training_set import TrainingSet
 CORPORA = ("ravdess", "emodb", "crema-d")
 CLIPS_EDITED = 100  # of each corpus
 CLIPS_TIMED = 500
-SPEEDS = (0.80, 0.84, 0.88, 0.92, 0.96, 1.0, 1.04, 1.08, 1.12, 1.16, 1.20)
+CLIPS_STORED = 100_000
 
 Edit = Callable[[np.ndarray], np.ndarray]
 
@@ -203,35 +203,28 @@ def cost(folder: Path) -> None:
 
 
 def scale(folder: Path) -> None:
-    """Store the three corpora at eleven speeds, each of which makes another recording of a clip."""
+    """Time searches in a large store of the three corpora's recordings and of random bytes."""
     audits = [audited(corpus) for corpus in CORPORA]
-    fingerprints = []
-    signatures = []
-    sounds = distinct_sounds(pd.concat(audit.clips for audit in audits))
-    for clip in sounds.drop_duplicates("recording").itertuples():
-        samples = samples_of(clip)
-        for speed in SPEEDS:
-            played = soxr.resample(samples, speed * SAMPLE_RATE, SAMPLE_RATE, "LQ")
-            fingerprints.append(np.frombuffer(fingerprint.fingerprint(played), np.uint8))
-            signatures.append(np.frombuffer(signature.signature(played), np.uint8))
-    stored = StoredFingerprints(np.array(fingerprints), np.array(signatures))
-    print(f"{len(fingerprints):,} clips in {len(stored.to_bytes()) / 1e6:.0f} MB")
+    real = StoredFingerprints.of(pd.concat(audit.clips for audit in audits))
+    rng = np.random.default_rng(0)
+
+    def filled(rows: np.ndarray) -> np.ndarray:
+        shape = (CLIPS_STORED - len(rows), rows.shape[1])
+        return np.vstack([rows, rng.integers(256, size=shape, dtype=np.uint8)])
+
+    stored = StoredFingerprints(filled(real.fingerprints), filled(real.signatures))
+    print(f"{CLIPS_STORED:,} clips in {len(stored.to_bytes()) / 1e6:.0f} MB")
 
     clips = pd.concat(held_out(audit).sample(CLIPS_EDITED, random_state=0) for audit in audits)
-    for name in ("gain 0.9", "Opus 16k", "a tenth of the speech cut", "2% faster"):
-        copies = edited(clips, EDITS[name], folder).clips
-        start = time.process_time()
-        found = stored.recognises(copies).sum()
-        print(f"{name}: {found} of {len(copies)} in {time.process_time() - start:.1f} s of CPU")
+    copies = edited(clips, EDITS["0.25 s off each end"], folder).clips
+    start = time.process_time()
+    found = stored.recognises(copies).sum()
+    print(f"Trimmed: {found} of {len(copies)} found in {time.process_time() - start:.1f} s of CPU")
 
     start = time.process_time()
-    mistaken: set[int] = set()
-    for rows, others in fingerprint.similar_between(stored.fingerprints, stored.fingerprints):
-        rows, others = rows[rows != others], others[rows != others]
-        is_same = signature.is_same_recording(stored.signatures[rows], stored.signatures[others])
-        mistaken.update(rows[is_same])
-    seconds = time.process_time() - start
-    print(f"Each sought among the others: {len(mistaken)} false alarms in {seconds:.1f} s of CPU")
+    for _ in fingerprint.similar_between(filled(real.fingerprints), stored.fingerprints):
+        pass
+    print(f"One search for {CLIPS_STORED:,} clips: {time.process_time() - start:.1f} s of CPU")
 
 
 PARTS = {
