@@ -59,7 +59,7 @@ def evaluate_transfer(
         for (source, target), rows in matrix.items():
             audit = audits[target]
             findings = [] if target == home else list(system_findings([system], audit, rows))
-            exposure = _exposure(audits[source], audit) if source else system.exposure(audit)
+            exposure = exposure_between(audits[source], audit) if source else system.exposure(audit)
             unit = grouped_by(audit.clips)
             scores = score_predictions(rows, unit, exposure, extra=[confidence_scores])
             records.append(Record(scores=scores, predictions=rows, findings=findings))
@@ -67,7 +67,7 @@ def evaluate_transfer(
     return combine(records)
 
 
-def _exposure(source: Audit, target: Audit) -> str:
+def exposure_between(source: Audit, target: Audit) -> str:
     """Two corpora differ, as the user says, unless they share a catalogue entry or audio."""
     entry = source.corpus.entry
     if source is target or (entry and entry == target.corpus.entry):

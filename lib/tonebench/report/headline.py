@@ -20,6 +20,7 @@ _IN_CAPTION = (
     *("not_comparable", "speaker_overlap", "speakers_unknown", "trained_on_test"),
     *("different_clips", "label_merge", "label_drop", "legend_doubtful"),
     *("speakers_partly_unknown", "unknown_speakers_left_out", "labels_doubtful"),
+    "exact_copies_only",
 )
 
 

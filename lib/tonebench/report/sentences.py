@@ -30,7 +30,7 @@ _EXPOSURES = {
     "in-distribution": "In-distribution: trained on other clips of this corpus.",
     "cross-corpus": "Cross-corpus: trained on other corpora.",
     "zero-shot": "Zero-shot: not trained for this task.",
-    "undeclared": "Undeclared: nobody has said what it was trained on.",
+    "undeclared": "Undeclared: nothing shows whether it was trained on this corpus.",
 }
 
 
@@ -139,6 +139,12 @@ def caveat(results: CorpusResults, closing: str = DELIVERY) -> str:
 
 def _exposure_caveat(results: CorpusResults) -> str:
     exposures = results.exposures
+    is_saved = "trained_on" in results.system_provenance(results.systems[0])
+    if exposures == ["undeclared"] and is_saved:
+        return (
+            "This may be other speakers of the corpus that it was trained on. If it is not, add "
+            "+exposure=cross-corpus."
+        )
     if "undeclared" in exposures:
         return (
             "A system of undeclared exposure may have been trained on these very clips or "
@@ -149,7 +155,6 @@ def _exposure_caveat(results: CorpusResults) -> str:
             "The systems have had different exposure to this corpus, and one trained on it has an "
             "advantage that it will not have elsewhere."
         )
-    is_saved = "trained_on" in results.system_provenance(results.systems[0])
     if exposures == ["cross-corpus"] and is_saved:
         return "The score holds for this pair of corpora, and may not for another."
     if exposures != ["in-distribution"]:

@@ -30,6 +30,7 @@ from tonebench.evaluation.predictions import classes_of, restrict_to_classes
 from tonebench.evaluation.recording import record_predictions
 from tonebench.evaluation.scorer import Scorer
 from tonebench.evaluation.scoring import label_scores, score_predictions, score_systems
+from tonebench.evaluation.transfer import exposure_between
 from tonebench.metrics import METRICS, uncertainty
 from tonebench.protocols.deepdialogue.data import TransferData
 from tonebench.records import Record, ScoreRow, combine, comparison_table, stack_predictions
@@ -205,8 +206,10 @@ def _transfer_to(trained: TrainedSystems, pair: AlignedCorpora) -> Record:
     on_source = best.predict(source, best.test[best.test["label"].isin(pair.classes)])
     on_source = restrict_to_classes(on_source, pair.classes).assign(slice=shared_slice)
     versus = {"corpus": source.corpus.name, "trained_on": None, "slice": shared_slice}
+    system = best.system
+    exposure = exposure_between(*pair.corpora) if system.learns else system.exposure(target)
     scores = [
-        _score_target(on_target, target, "cross-corpus"),
+        _score_target(on_target, target, exposure),
         score_predictions(on_source, grouped_by(source.clips)),
     ]
     return Record(
