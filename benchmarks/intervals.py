@@ -1,17 +1,18 @@
 """How often 95% intervals hold the truth, and how often equal systems get a winner.
 
-    python -m benchmarks.intervals [--runs 500]
+    python -m benchmarks.intervals [--runs 500] [--seed 0] [--part PART]
 
 Both simulations go through the code that scores real runs, and the retrained one through the real
 probe and the real folds. Each system sees features of its own, from one distribution, so the two
 are equal. The truth is the score on many new speakers; for a retrained probe, it is averaged over
-many training sets of the folds' size.
+many training sets of the folds' size. `benchmarks.skewed` has the worlds of other scores.
 """
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -19,13 +20,15 @@ import pandas as pd
 from sklearn import metrics
 from threadpoolctl import threadpool_limits
 
+from benchmarks import skewed
+from benchmarks.skewed import Sizes, dominant, equal, summarise, zipf
 from tonebench.corpora.folds import assign_folds
 from tonebench.evaluation.comparison import compare_predictions
-from tonebench.evaluation.scoring import score_predictions
-from tonebench.metrics.classification import HEADLINE
+from tonebench.evaluation.scoring import label_scores, score_systems
 from tonebench.systems.ridge import TunedRidge
 
 CLASSES = np.array(["angry", "happy", "neutral", "sad"])
+PARTS = ("fixed", "retrained", "unequal", "judge", "votes", "bleu")
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,13 @@ class World:
     acting: float
     clarity: float
     width: int = 12
+    sizes: Sizes = equal
 
     def clips(self, speakers: int, chance: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
         """Clips, and for each of two systems their features."""
-        gold = np.tile(np.repeat(np.arange(len(CLASSES)), self.clips_per_class), speakers)
-        speaker = np.repeat(np.arange(speakers), sum(self.clips_per_class))
+        takes = self.sizes(speakers)
+        gold = np.tile(np.repeat(np.arange(len(CLASSES)), self.clips_per_class), takes.sum())
+        speaker = np.repeat(np.arange(speakers), takes * sum(self.clips_per_class))
         strength = 1.8 * chance.lognormal(0, self.clarity, speakers)
         features = (
             strength[speaker, None] * np.eye(self.width)[gold]
@@ -60,6 +65,10 @@ WORLDS = {
     "skewed": World((6, 9, 33, 12), voice=0.5, acting=0.4, clarity=0.25),
     "alike speakers": World((15, 15, 15, 15), voice=0.2, acting=0.15, clarity=0.1),
     "many features": World((6, 6, 6, 6), voice=0.5, acting=0.4, clarity=0.25, width=100),
+}
+UNEQUAL_WORLDS = {
+    "one dominant speaker": World((3, 3, 3, 3), 0.5, 0.4, 0.25, sizes=dominant),
+    "Zipf-sized speakers": World((3, 3, 3, 3), 0.5, 0.4, 0.25, sizes=zipf),
 }
 
 Predictor = Callable[[pd.DataFrame, np.ndarray], pd.DataFrame]
@@ -92,7 +101,7 @@ def _truth(world: World, predictor: Predictor, speakers: int, draws: int) -> dic
     chance = np.random.default_rng(1)
     folds, answers = min(5, speakers), []
     for draw in range(draws):
-        test, test_features = world.clips(20, chance)
+        test, test_features = replace(world, sizes=equal).clips(20, chance)
         if predictor is fixed:
             answers.append(fixed(test, test_features[0]))
             continue
@@ -103,11 +112,14 @@ def _truth(world: World, predictor: Predictor, speakers: int, draws: int) -> dic
     return _scikit_learn_scores(pd.concat(answers))
 
 
-def simulate(world: World, predictor: Predictor, speakers: int, runs: int) -> dict[str, float]:
-    """Per metric, the share of intervals that cover; and the largest share of false winners."""
-    chance = np.random.default_rng(speakers)
+def simulate(
+    world: World, predictor: Predictor, speakers: int, runs: int, seed: int = 0
+) -> pd.DataFrame:
+    """Return what `skewed.summarise` does, for the headline metrics."""
+    chance = np.random.default_rng([seed, speakers])
+    draws = max(200, runs // 2) * (10 if predictor is fixed else 1)
     with threadpool_limits(1):
-        truth = _truth(world, predictor, speakers, draws=max(200, runs // 2))
+        truth = _truth(world, predictor, speakers, draws)
         scores, comparisons = [], []
         for _ in range(runs):
             clips, features = world.clips(speakers, chance)
@@ -115,30 +127,49 @@ def simulate(world: World, predictor: Predictor, speakers: int, runs: int) -> di
                 predictor(clips, features[i]).assign(system=name) for i, name in enumerate("ab")
             ]
             predictions = pd.concat(both, ignore_index=True)
-            scores.append(score_predictions(predictions, "speaker", "in-distribution"))
+            scores.append(score_systems(predictions, [label_scores], "speaker"))
             comparisons.append(compare_predictions(predictions))
-    found = pd.concat(scores).query("metric in @HEADLINE")
-    true = found["metric"].map(truth)
-    covered = ((found["low"] <= true) & (true <= found["high"])).groupby(found["metric"]).mean()
-    winners = pd.concat(comparisons).groupby("metric")["significant"].mean()
-    return {metric: covered[metric] for metric in HEADLINE} | {"false_winner": winners.max()}
+    return summarise(pd.concat(scores), truth, pd.concat(comparisons))
+
+
+def cells(part: str, runs: int) -> Iterator[tuple[str, int, Callable[..., pd.DataFrame]]]:
+    """Yield each world's name, its size, and a function from a seed to its figures."""
+    if part in ("fixed", "retrained"):
+        predictor = fixed if part == "fixed" else retrained
+        runs *= 4 if predictor is fixed else 1
+        for (name, world), speakers in product(WORLDS.items(), (4, 8, 24)):
+            yield f"{name}, {part}", speakers, partial(simulate, world, predictor, speakers, runs)
+    elif part == "unequal":
+        for (name, world), speakers in product(UNEQUAL_WORLDS.items(), (4, 8, 24)):
+            yield name, speakers, partial(simulate, world, fixed, speakers, 4 * runs)
+    elif part == "judge":
+        for (name, marks), items in product(skewed.JUDGES.items(), (8, 20, 30, 50, 100)):
+            yield name, items, partial(skewed.simulate_judge, marks, items, 4 * runs)
+    elif part == "votes":
+        for name, (sizes, counts) in skewed.VOTES.items():
+            for speakers in counts:
+                yield name, speakers, partial(skewed.simulate_votes, sizes, speakers, 4 * runs)
+    else:
+        for dialogues in (5, 10, 40):
+            yield "dialogues", dialogues, partial(skewed.simulate_bleu, dialogues, 4 * runs)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Simulate the coverage of intervals.")
-    parser.add_argument("--runs", type=int, default=500, help="and four times as many if fixed")
-    runs = parser.parse_args().runs
-    cells = list(product(WORLDS, (fixed, retrained), (4, 8, 24)))
-    print("| World | Predictions | Speakers | UAR | Accuracy | Macro-F1 | False winner |")
+    parser.add_argument("--runs", type=int, default=500, help="if retrained; otherwise 4 times it")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--part", choices=PARTS, action="append", help="by default, all")
+    options = parser.parse_args()
+    chosen = [cell for part in options.part or PARTS for cell in cells(part, options.runs)]
+    print("| World | Size | Metric | Covered | Withheld | Mean width | False winner |")
     print("|---|---|---|---|---|---|---|")
     with ProcessPoolExecutor() as pool:
-        jobs = [
-            pool.submit(simulate, WORLDS[name], how, speakers, runs * (4 if how is fixed else 1))
-            for name, how, speakers in cells
-        ]
-        for (name, how, speakers), job in zip(cells, jobs, strict=True):
-            shares = " | ".join(f"{share:.1%}" for share in job.result().values())
-            print(f"| {name} | {how.__name__} | {speakers} | {shares} |", flush=True)
+        jobs = [pool.submit(figures, seed=options.seed) for _, _, figures in chosen]
+        for (name, size, _), job in zip(chosen, jobs, strict=True):
+            for metric, covered, withheld, width, false_winner in job.result().itertuples():
+                winner = "" if np.isnan(false_winner) else f"{false_winner:.1%}"
+                figures = f"{covered:.1%} | {withheld:.1%} | {width:.4f} | {winner}"
+                print(f"| {name} | {size} | {metric} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

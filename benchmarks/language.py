@@ -11,11 +11,13 @@ import argparse
 import numpy as np
 import pandas as pd
 
+from benchmarks.skewed import summarise
 from tonebench.metrics import language, means
 from tonebench.models.perplexity import PerplexityModel
 
-DRAWS = 400
+DRAWS = 1000
 SIZES = (10, 40, 100)  # dialogues
+BOUNDS = {"log_perplexity": (0, np.inf), "perplexity": (1, np.inf), "f1": (0, 1), "meteor": (0, 1)}
 
 
 def measure_replies(replies: list[str], references: list[str]) -> pd.DataFrame:
@@ -34,11 +36,10 @@ def measure_replies(replies: list[str], references: list[str]) -> pd.DataFrame:
 
 
 def score_sample(values: pd.DataFrame, counts: np.ndarray, groups: pd.Series) -> pd.DataFrame:
-    """Return a row for each metric. As in the protocol, BLEU needs enough matches for one."""
-    scores = {name: means.mean(column, groups, (0, np.inf)) for name, column in values.items()}
-    if counts[:, 3].sum() >= language.MIN_MATCHES:
-        scores["bleu"] = means.rate_of_sums(language.bleu, counts, groups)
-    return pd.DataFrame.from_dict(scores, orient="index")
+    """Return a row for each metric, as the protocol scores it."""
+    scores = {name: means.mean(column, groups, BOUNDS[name]) for name, column in values.items()}
+    scores["bleu"] = language.score_bleu(counts, groups)
+    return pd.DataFrame.from_dict(scores, orient="index").reset_index(names="metric")
 
 
 def main() -> None:
@@ -54,14 +55,14 @@ def main() -> None:
     dialogues = list(turns.groupby("conv_id").indices.values())
     rng = np.random.default_rng(0)
     for size in SIZES:
-        covered = []
+        scores = []
         for _ in range(DRAWS):
             drawn = [dialogues[n] for n in rng.integers(len(dialogues), size=size)]
             rows = np.concatenate(drawn)
             groups = pd.Series(np.repeat(range(size), list(map(len, drawn))))
-            scores = score_sample(values.iloc[rows], counts[rows], groups)
-            covered.append(truth[scores.index].between(scores["low"], scores["high"]).astype(float))
-        print(f"{size} dialogues:", pd.DataFrame(covered).mean().round(3).to_dict())
+            scores.append(score_sample(values.iloc[rows], counts[rows], groups))
+        print(f"{size} dialogues:")
+        print(summarise(pd.concat(scores), truth.to_dict()).dropna(axis="columns").round(4))
 
 
 if __name__ == "__main__":

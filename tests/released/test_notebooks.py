@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.released.comparing import assert_same_run, leaves
+from tests.released.comparing import TOLERANCE, assert_same_run, leaves
 from tests.support import FIXTURES, ROOT, WHISPER, run_cells
 
 RELEASED = FIXTURES / "released"
@@ -32,7 +32,7 @@ def released_cache(tmp_path_factory):
 def test_a_notebook_gives_its_snapshot(name, folder, tmp_path):
     result = run_cells(folder / "notebooks" / f"{name}.ipynb", **PARAMETERS.get(name, {}))
     run = result.save(tmp_path / "run")
-    assert_same_run(run, RELEASED / "runs" / name, tolerance=2e-3)
+    assert_same_run(run, RELEASED / "runs" / name, TOLERANCE, released=True)
 
     provenance = json.loads((run / "results.json").read_text())["provenance"]
     requests = [made for path, made in leaves(provenance).items() if path[-1] == "requests"]

@@ -71,7 +71,8 @@ def _paired(first: Scorer, second: Scorer, versus: Versus, tests: int) -> list[S
     comparisons = []
     for metric in headline_metrics(first.multilabel):
         clip_error = float(np.sqrt(first.class_weights(metric) ** 2 @ discordant))
-        comparisons.append(key | compare_tallies(metric, tallies, folds, clip_error, tests))
+        sizes = first.block_sizes(metric)
+        comparisons.append(key | compare_tallies(metric, tallies, sizes, folds, clip_error, tests))
     return comparisons
 
 
@@ -86,14 +87,14 @@ def _discordant_clips(first: Scorer, second: Scorer) -> np.ndarray:
 def compare_unpaired(first: Scorer, second: Scorer, versus: Versus, tests: int) -> list[ScoreRow]:
     """Compare predictions for different clips. A speaker on both sides is left out of both."""
     tallies = _tallies_side_by_side(first, second)
-    degrees_of_freedom = min(first.groups, second.groups, uncertainty.MAX_BLOCKS) - 1
     folds = max(first.folds, second.folds)
     key = {**key_of(first.rows), "versus": dict(versus)}
     comparisons = []
     for metric in HEADLINE:
         clip_error = float(np.sqrt(_clip_variance(first, metric) + _clip_variance(second, metric)))
-        test = compare_tallies(metric, tallies, folds, clip_error, tests, degrees_of_freedom)
-        comparisons.append(key | test)
+        sides = (first.block_sizes(metric), second.block_sizes(metric))
+        sizes = uncertainty.least_certain(*sides)
+        comparisons.append(key | compare_tallies(metric, tallies, sizes, folds, clip_error, tests))
     return comparisons
 
 
@@ -118,20 +119,16 @@ def _clip_variance(scorer: Scorer, metric: str) -> float:
 
 
 def compare_tallies(
-    metric: str,
-    tallies: np.ndarray,
-    folds: int,
-    clip_error: float,
-    tests: int,
-    degrees_of_freedom: int | None = None,
+    metric: str, tallies: np.ndarray, sizes: np.ndarray, folds: int, clip_error: float, tests: int
 ) -> ScoreRow:
-    """Test a metric's difference. `tallies` holds, for each group, those of the two sides."""
+    """Test a metric's difference. `tallies` holds, for each group, those of the two sides.
+
+    `sizes` are the groups' sizes that set the degrees of freedom.
+    """
     function = METRICS[metric]
 
     def difference(sums: np.ndarray) -> np.ndarray:
         return function(sums[..., 0, :, :]) - function(sums[..., 1, :, :])
 
-    estimate = uncertainty.jackknife(difference, tallies, folds)
-    if degrees_of_freedom is not None:
-        estimate = estimate._replace(degrees_of_freedom=degrees_of_freedom)
+    estimate = uncertainty.jackknife(difference, tallies, sizes, folds)
     return {"metric": metric, **uncertainty.paired_test(estimate, clip_error, tests).as_row()}

@@ -15,8 +15,9 @@ from tonebench.about import VERSION
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import Corpus, grouped_by
 from tonebench.evaluation.checks import system_findings
+from tonebench.evaluation.interval_checks import interval_findings
 from tonebench.evaluation.predictions import confidence_of
-from tonebench.metrics import METRICS, calibration
+from tonebench.metrics import METRICS, calibration, uncertainty
 from tonebench.records import Json, Record, by_severity, combine, function_name, without_paths
 from tonebench.systems.system import System
 
@@ -41,10 +42,17 @@ def record_run(benchmark: str, steps: Iterable[Record], parameters: Mapping[str,
 
 
 def stamp_record(record: Record, benchmark: str, parameters: Mapping[str, object]) -> Record:
-    """Add a run's name, parameters, software and the definitions of its metrics to its record."""
+    """Add a run's name, parameters, software and the definitions of its metrics to its record.
+
+    It also gains the findings about its intervals, which every benchmark shares.
+    """
     provenance = dict(record.provenance)
     if len(record.scores):
         provenance["seed"] = parameters.get("seed")
+        provenance["statistics"] = uncertainty.RULES
+    findings = record.findings
+    if about_intervals := list(interval_findings(record)):
+        findings = by_severity(dict.fromkeys([*findings, *about_intervals]))
     metrics = {}
     for name in record.scores["metric"].unique():
         if declared := METRICS.get(name):
@@ -52,6 +60,7 @@ def stamp_record(record: Record, benchmark: str, parameters: Mapping[str, object
     return replace(
         record,
         benchmark=benchmark,
+        findings=findings,
         parameters=stored_parameters(parameters),
         provenance=provenance | _software(),
         metrics=metrics,

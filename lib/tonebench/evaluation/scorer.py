@@ -95,10 +95,19 @@ class Scorer:
         squares = self.class_weights(metric) ** 2 @ self.support
         return min(len(self.y_true), 1 / max(float(squares), 1e-18))
 
+    def block_sizes(self, metric: str) -> np.ndarray:
+        """How much each block counts towards a metric, or towards each class's value of it."""
+        _, support, predicted = classification.unpack(self.tallies)
+        if "class" not in METRICS[metric].uses:
+            return support @ self.class_weights(metric)
+        return {"precision": predicted, "f1": support + predicted}.get(metric, support)
+
     def interval(self, metric: str, clips: np.ndarray | float | None = None) -> Interval:
         """Compute a metric of the tallies. `clips` is the number of trials behind a rate."""
         declared = METRICS[metric]
-        estimate = uncertainty.jackknife(declared, self.tallies, self.folds)
+        estimate = uncertainty.jackknife(
+            declared, self.tallies, self.block_sizes(metric), self.folds
+        )
         if declared.unit != "fraction":
             return uncertainty.bounded_interval(estimate, declared.bounds)
         if clips is None:
@@ -112,15 +121,17 @@ class Scorer:
     def mean(self, metric: str, values: np.ndarray) -> ScoreRow:
         """Score a metric that is the mean of a value for each clip."""
         estimate = self._estimate_mean(values)
-        return self.row(metric, uncertainty.bounded_interval(estimate, METRICS[metric].bounds))
+        interval = uncertainty.mean_interval(estimate, len(values), METRICS[metric].bounds)
+        return self.row(metric, interval)
 
     def share(self, metric: str, flags: np.ndarray) -> ScoreRow:
         """Score a metric that is the share of clips that are flagged."""
         return self.row(metric, uncertainty.rate_interval(self._estimate_mean(flags), len(flags)))
 
     def _estimate_mean(self, values: np.ndarray) -> Estimate:
-        sums = np.stack([np.bincount(self.blocks, values), np.bincount(self.blocks)], axis=1)
-        return uncertainty.jackknife(means.ratio, sums, self.folds)
+        sizes = np.bincount(self.blocks)
+        sums = np.stack([np.bincount(self.blocks, values), sizes], axis=1)
+        return uncertainty.jackknife(means.ratio, sums, sizes, self.folds)
 
     def row(self, metric: str, result: Interval | float) -> ScoreRow:
         """Write a score of these clips as a row, less the key that all of a system's rows share."""

@@ -160,10 +160,13 @@ def ranking_scores(scorer: Scorer) -> Iterator[ScoreRow]:
     yield scorer.mean("label_ranking_loss", ranking_losses(scorer.y_true, scores))
 
     values, replicates = average_precisions(scorer.y_true, scores, scorer.blocks % MAX_BLOCKS)
-    macro = uncertainty.from_replicates(values.mean(), replicates.mean(axis=1), scorer.folds)
+    support = np.zeros(replicates.shape)
+    np.add.at(support, np.arange(len(scorer.tallies)) % MAX_BLOCKS, scorer.block_sizes("recall"))
+    sizes = support @ scorer.class_weights("macro_f1")
+    macro = uncertainty.from_replicates(values.mean(), replicates.mean(axis=1), sizes, scorer.folds)
     interval = uncertainty.rate_interval(macro, scorer.effective_clips("macro_f1"))
     yield scorer.row("average_precision", interval)
-    per_class = uncertainty.from_replicates(values, replicates, scorer.folds)
+    per_class = uncertainty.from_replicates(values, replicates, support, scorer.folds)
     interval = uncertainty.rate_interval(per_class, scorer.support)
     yield from scorer.class_rows("average_precision", interval)
 

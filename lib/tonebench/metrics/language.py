@@ -10,16 +10,20 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from tonebench.errors import InputError
+from tonebench.metrics import means
 from tonebench.metrics.transcripts import fix_punctuation, normalise
+from tonebench.records import ScoreRow
 
 if TYPE_CHECKING:
     from nltk.corpus.reader import WordNetCorpusReader
 
-MIN_MATCHES = 10  # of its longest n-grams, for BLEU to be more than its smoothing
+MIN_MATCHES = 10  # of its longest n-grams, for a gap in BLEU to be tested
 
 _ORDERS = 4
+_REPLY_LENGTH = 2 * _ORDERS  # its column in `bleu_counts`
 _SYSTEM_WORDNET = "/usr/share/wordnet"
 _LEXICOGRAPHER_FILES = 45
 
@@ -58,6 +62,32 @@ def bleu(sums: np.ndarray, order: int = _ORDERS) -> np.ndarray:
         return min(score.score / 100, 1.0)
 
     return np.apply_along_axis(from_counts, -1, sums)
+
+
+def score_bleu(counts: np.ndarray, groups: pd.Series, order: int = _ORDERS) -> ScoreRow:
+    """Score rows of `bleu_counts`. With no match of the longest n-grams there is no interval.
+
+    A few matches can fall evenly on the groups by luck, so the standard error is at least what
+    independent n-grams would give, with the orders' precisions moving together.
+    """
+    statistic = partial(bleu, order=order)
+    sums = counts.sum(axis=0)
+    matched = sums[:order]
+    if not matched.all():
+        return means.rate_of_sums(statistic, counts, groups) | {"low": np.nan, "high": np.nan}
+    precisions = matched / sums[_ORDERS : _ORDERS + order]
+    relative_errors = np.sqrt((1 - precisions) / matched)
+    least_error = float(statistic(sums) * relative_errors.mean())
+    return means.rate_of_sums(statistic, counts, groups, counts[:, _REPLY_LENGTH], least_error)
+
+
+def compare_bleu(
+    first: np.ndarray, second: np.ndarray, groups: pd.Series, tests: int, order: int = _ORDERS
+) -> ScoreRow:
+    """Test the gap in BLEU between two systems' rows of `bleu_counts` for the same references."""
+    lengths = first[:, _REPLY_LENGTH] + second[:, _REPLY_LENGTH]
+    statistic = partial(bleu, order=order)
+    return means.difference_of_sums(statistic, first, second, groups, tests, lengths)
 
 
 def bleu_signature() -> str:

@@ -5,9 +5,10 @@ Each function returns the numbers of one row of scores or of comparisons.
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from tonebench.metrics import uncertainty
-from tonebench.metrics.uncertainty import Estimate, Interval, Statistic
+from tonebench.metrics.uncertainty import Bounds, Estimate, Interval, Statistic
 from tonebench.records import ScoreRow
 
 
@@ -19,13 +20,20 @@ def sum_by_group(per_item: np.ndarray, groups: pd.Series) -> np.ndarray:
     return sums
 
 
-def _estimate(statistic: Statistic, per_item: np.ndarray, groups: pd.Series) -> Estimate:
+def _estimate(
+    statistic: Statistic, per_item: np.ndarray, groups: pd.Series, weights: np.ndarray | None = None
+) -> Estimate:
+    """`weights` says how much each item counts towards the statistic, if not all the same."""
+    if weights is None:
+        weights = np.ones(len(per_item))
+    sums = sum_by_group(np.column_stack([per_item, weights]).astype(float), groups)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return uncertainty.jackknife(statistic, sum_by_group(per_item.astype(float), groups))
+        return uncertainty.jackknife(statistic, sums[:, :-1], sizes=sums[:, -1])
 
 
 def _weighted_mean(values: pd.Series, weights: pd.Series, groups: pd.Series) -> Estimate:
-    return _estimate(ratio, np.column_stack([values * weights, weights]), groups)
+    per_item = np.column_stack([values * weights, weights])
+    return _estimate(ratio, per_item, groups, weights.to_numpy())
 
 
 def ratio(sums: np.ndarray) -> np.ndarray:
@@ -41,14 +49,24 @@ def _score_row(interval: Interval, groups: pd.Series) -> ScoreRow:
 def mean(
     values: pd.Series,
     groups: pd.Series,
-    bounds: tuple[float, float],
+    bounds: Bounds,
     weights: pd.Series | None = None,
 ) -> ScoreRow:
     """The mean of the values, with an interval within the bounds."""
     if weights is None:
         weights = pd.Series(1.0, values.index)
     estimate = _weighted_mean(values, weights, groups)
-    return _score_row(uncertainty.bounded_interval(estimate, bounds), groups)
+    return _score_row(uncertainty.mean_interval(estimate, len(values), bounds), groups)
+
+
+def mean_gap(gaps: pd.Series, groups: pd.Series, bounds: Bounds, unseen: float) -> ScoreRow:
+    """The mean of paired gaps, with an interval that reaches at least `unseen` to each side."""
+    estimate = _weighted_mean(gaps, pd.Series(1.0, gaps.index), groups)
+    value, low, high = uncertainty.t_interval(estimate)
+    low = np.clip(np.minimum(low, value - unseen), *bounds)
+    high = np.clip(np.maximum(high, value + unseen), *bounds)
+    row = _score_row(Interval(value, low, high), groups)
+    return row if high - low > uncertainty.NO_SPREAD else row | {"low": np.nan, "high": np.nan}
 
 
 def share(flags: pd.Series, groups: pd.Series) -> ScoreRow:
@@ -58,24 +76,48 @@ def share(flags: pd.Series, groups: pd.Series) -> ScoreRow:
 
 
 def difference(
-    gaps: pd.Series, groups: pd.Series, tests: int, weights: pd.Series | None = None
+    gaps: pd.Series,
+    groups: pd.Series,
+    tests: int,
+    weights: pd.Series | None = None,
+    unseen: float = 0.0,
 ) -> ScoreRow:
-    """Test the mean of paired gaps, never more confidently than by flipping each one's sign."""
+    """Test the mean of paired gaps, never more confidently than by flipping each one's sign.
+
+    `unseen` is the least margin of a single test, as from `uncertainty.unseen_shift`.
+    """
     if weights is None:
         weights = pd.Series(1.0, gaps.index)
     estimate = _weighted_mean(gaps, weights, groups)
-    item_error = float(np.linalg.norm(gaps * weights) / weights.sum())
+    flipping_error = float(np.linalg.norm(gaps * weights) / weights.sum())
+    unseen_error = unseen / float(special.ndtri(1 - uncertainty.ALPHA / 2))
+    item_error = max(flipping_error, unseen_error)
     return uncertainty.paired_test(estimate, item_error, tests, limit=np.inf).as_row()
 
 
-def rate_of_sums(statistic: Statistic, counts: np.ndarray, groups: pd.Series) -> ScoreRow:
-    """A rate that follows from each item's counts added up, as BLEU does."""
-    estimate = _estimate(statistic, counts, groups)
+def rate_of_sums(
+    statistic: Statistic,
+    counts: np.ndarray,
+    groups: pd.Series,
+    weights: np.ndarray | None = None,
+    least_error: float = 0.0,
+) -> ScoreRow:
+    """A rate that follows from each item's counts added up, as BLEU does.
+
+    `least_error` is a floor for its standard error, for counts that agree by luck.
+    """
+    estimate = _estimate(statistic, counts, groups, weights)
+    estimate = estimate._replace(error=np.maximum(estimate.error, least_error))
     return _score_row(uncertainty.bounded_interval(estimate, (0, 1)), groups)
 
 
 def difference_of_sums(
-    statistic: Statistic, first: np.ndarray, second: np.ndarray, groups: pd.Series, tests: int
+    statistic: Statistic,
+    first: np.ndarray,
+    second: np.ndarray,
+    groups: pd.Series,
+    tests: int,
+    weights: np.ndarray | None = None,
 ) -> ScoreRow:
     """Test the difference between two such rates on the same items."""
 
@@ -83,7 +125,8 @@ def difference_of_sums(
         first_sums, second_sums = np.split(sums, 2, axis=-1)
         return statistic(first_sums) - statistic(second_sums)
 
-    return difference_of_estimate(_estimate(gap, np.hstack([first, second]), groups), tests)
+    estimate = _estimate(gap, np.hstack([first, second]), groups, weights)
+    return difference_of_estimate(estimate, tests)
 
 
 def difference_of_estimate(gap: Estimate, tests: int) -> ScoreRow:

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from tonebench.metrics.uncertainty import Estimate, from_replicates
+from tonebench.metrics.uncertainty import Estimate, from_replicates, least_certain
 
 _ROWS_AT_ONCE = 512
 
@@ -82,7 +82,8 @@ def kernel_distance(
         within_second = _mean_kernel(second, second_groups, second, second_groups, groups)
         between = _mean_kernel(first, first_groups, second, second_groups, groups)
     values = within_first + within_second - 2 * between
-    return from_replicates(values[0], values[1:], 1), values[1:]
+    sizes = least_certain(np.bincount(first_groups), np.bincount(second_groups))
+    return from_replicates(values[0], values[1:], sizes), values[1:]
 
 
 def _mean_kernel(

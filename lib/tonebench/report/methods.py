@@ -8,6 +8,7 @@ from tonebench.records import Json
 from tonebench.report.assembly import software_name
 from tonebench.report.corpus_results import CorpusResults
 from tonebench.report.formatting import metric_in_sentence, title_with_credit
+from tonebench.report.lookup import ScoreLookup
 from tonebench.wording import count
 
 RIDGE = "class-balanced ridge classifier"  # as runs store it
@@ -32,6 +33,22 @@ def cite_corpus(results: CorpusResults) -> str:
     if results.unit != "clip":
         size += f" from {count(results.corpus['groups'], results.unit)}"
     return f"{title_with_credit(results.corpus)}, {size}"
+
+
+def has_first_rules(scores: ScoreLookup) -> bool:
+    """Whether a run was stored with symmetric t intervals, and with ranks whose ties chain."""
+    return "statistics" not in scores.provenance
+
+
+def interval_details(scores: ScoreLookup, unit: str) -> Iterator[str]:
+    """Say how a run's intervals allow for unequal groups and skewed scores, if they do."""
+    if has_first_rules(scores):
+        return
+    yield (
+        f"Degrees of freedom follow the effective number of {unit}s (Kish), and an interval is "
+        "longer on the side to which the jackknife is skewed. Those of bounded means are taken on "
+        "a logit or log scale, and near a bound they allow for rare scores that were not drawn."
+    )
 
 
 def classifier_of(system: Json) -> str | None:
@@ -104,6 +121,7 @@ def _scores(results: CorpusResults) -> Iterator[str]:
         f"95% intervals come from a jackknife over {results.unit}s with Student's t; those of "
         "rates are never narrower than Wilson's interval over clips."
     )
+    yield from interval_details(results, results.unit)
     by_folds: dict[int, list[str]] = {}
     for system in results.systems:
         by_folds.setdefault(_retrained_folds(results, system), []).append(system)
@@ -131,7 +149,7 @@ def _comparisons(results: CorpusResults) -> Iterator[str]:
         correction = f", with Bonferroni's correction for {pairs} pairs" if pairs > 1 else ""
         yield f"Systems were compared by the same jackknife, paired{correction}."
     if len(results.ranks) > 1:
-        yield (
-            f"They are ranked by {metric_in_sentence(results.metric)}, and a system that is not "
-            "significantly below the one above it shares its rank."
-        )
+        rule = "a system shares the rank above unless one that holds it is significantly better"
+        if has_first_rules(results):
+            rule = "a system that is not significantly below the one above it shares its rank"
+        yield f"They are ranked by {metric_in_sentence(results.metric)}, and {rule}."

@@ -7,6 +7,7 @@ from tonebench.records import Json, Record
 from tonebench.report.assembly import software_name, warnings_for_methods
 from tonebench.report.formatting import score_cell
 from tonebench.report.lookup import Score, ScoreLookup
+from tonebench.report.methods import interval_details
 from tonebench.report.panels import Cell
 from tonebench.wording import count
 
@@ -51,6 +52,8 @@ class ReplyLookup(ScoreLookup):
             f"Following {paper}, we evaluated {', '.join(self.systems)} on "
             f"{count(self.corpus['items'], noun)} with {software_name(self.record)}."
         )
-        closing = f"95% intervals come from a jackknife over {self.corpus['grouped_by']}s."
+        unit = self.corpus["grouped_by"]
+        closing = [f"95% intervals come from a jackknife over {unit}s."]
+        closing += interval_details(self, unit)
         warnings = warnings_for_methods(self.record, self.corpora)
-        return " ".join([opening, *sentences, closing, *warnings])
+        return " ".join([opening, *sentences, *closing, *warnings])

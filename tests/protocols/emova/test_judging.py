@@ -187,10 +187,9 @@ def test_any_reason_leaves_the_score_as_it_is(reason, score):
 def test_means_and_correlations_are_scipy_s(pairs):
     first, second = (pd.Series([*side, 0, 10], dtype=float) for side in zip(*pairs, strict=True))
     groups = first.index.to_series()
-    found, interval = (
-        means.mean(first, groups, (-99, 99)),
-        stats.ttest_1samp(first, 0).confidence_interval(),
-    )
+    symmetric = pd.concat([first, 10 - first], ignore_index=True)
+    found = means.mean(symmetric, symmetric.index.to_series(), (-np.inf, np.inf))
+    interval = stats.ttest_1samp(symmetric, 0).confidence_interval()
     assert (found["low"], found["high"]) == pytest.approx(interval)
     assert means.spearman(first, second, groups)["value"] == pytest.approx(
         stats.spearmanr(first, second)[0], abs=1e-9

@@ -1,4 +1,4 @@
-"""oruk-bench's files and figures, and the rule by which systems share a rank."""
+"""oruk-bench's files and figures, and the gap that a leaderboard can detect."""
 
 import json
 
@@ -122,19 +122,6 @@ def scored(**accuracies):
         "exposure": "",
     }
     return pd.DataFrame({"system": list(accuracies), "value": list(accuracies.values()), **shared})
-
-
-def test_a_chain_of_small_steps_shares_a_rank_and_still_names_who_is_better():
-    pairs = pd.DataFrame(
-        (first, {"system": second}, gap, gap - 0.03, gap + 0.03, abs(gap) > 0.03)
-        for first, second, gap in [("a", "b", 0.02), ("b", "c", 0.02), ("c", "a", -0.04)]
-    ).set_axis(["system", "versus", "difference", "low", "high", "significant"], axis=1)
-    ranks = rank_systems(scored(c=0.66, a=0.7, b=0.68), pairs)
-    assert ranks[["system", "rank", "beaten_by"]].to_numpy().tolist() == [
-        ["a", 1, []],
-        ["b", 1, []],
-        ["c", 1, ["a"]],
-    ]
 
 
 def test_a_true_gap_of_the_detectable_size_is_found_about_four_times_in_five():

@@ -164,7 +164,15 @@ def test_a_model_that_cannot_read_is_refused_and_costs_only_perplexity():
 def test_bleu_has_no_interval_where_it_is_only_smoothing():
     references = table(text=[f"we saw {n} of them there" for n in range(30)])
     replies = table(text=[f"we {'also ' * (n % 3)}have none of those" for n in range(30)])
-    lows = (
-        graded(references, replies).scores.query("system == 'replies'").set_index("metric")["low"]
-    )
+    result = graded(references, replies)
+    lows = result.scores.query("system == 'replies'").set_index("metric")["low"]
     assert (np.isnan(lows["bleu"]), lows["bleu_1"] > 0) == (True, True)
+    assert "BLEU has no interval for replies" in messages(result, "no_interval")
+
+
+def test_bleu_has_a_wide_interval_from_a_few_matches():
+    references = table(text=[f"we saw {n} of them there" for n in range(30)])
+    replies = table(text=[f"we saw {n % 3} of those" for n in range(30)])
+    scores = graded(references, replies).scores.query("system == 'replies'")
+    bleu = scores.set_index("metric").loc["bleu"]
+    assert 0 < bleu["low"] < bleu["value"] < bleu["high"] / 1.5

@@ -152,9 +152,10 @@ def _reweighted_scores(class_counts: Mapping[str, int], scorer: Scorer) -> Itera
     confusions = np.zeros((scorer.blocks.max() + 1, classes, classes + 1))
     np.add.at(confusions, (scorer.blocks, scorer.y_true, scorer.y_pred), 1)
     effective_clips = 1 / (shares**2 / np.maximum(scorer.support, 1)).sum()
+    sizes = scorer.block_sizes("recall") @ (shares / np.maximum(scorer.support, 1))
     for metric in ("accuracy", "macro_f1"):
         statistic = partial(_at_balance, metric, shares)
-        estimate = uncertainty.jackknife(statistic, confusions, scorer.folds)
+        estimate = uncertainty.jackknife(statistic, confusions, sizes, scorer.folds)
         yield scorer.row(metric, uncertainty.rate_interval(estimate, effective_clips))
 
 

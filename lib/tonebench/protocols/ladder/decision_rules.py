@@ -126,10 +126,13 @@ def _expected_cost(scorer: Scorer, costs: Costs, tests: int) -> tuple[Interval, 
     # As a share of the cost of always being wrong, the cost is a rate like any other.
     worst = costs.doing_nothing + costs.flagging_all
     weights = np.array([costs.doing_nothing, costs.flagging_all]) / worst
-    rate = uncertainty.jackknife(
-        lambda tally: (1 - classification.recall(tally)) @ weights, scorer.tallies, scorer.folds
-    )
     hits, support, _ = scorer.tallies.sum(axis=0)
+
+    def share_of_worst(tally: np.ndarray) -> np.ndarray:
+        return (1 - classification.recall(tally)) @ weights
+
+    sizes = scorer.block_sizes("recall") @ (weights / np.maximum(support, 1))
+    rate = uncertainty.jackknife(share_of_worst, scorer.tallies, sizes, scorer.folds)
     clip_error = float(np.sqrt(weights**2 @ uncertainty.rate_variance(hits, support)))
     value, low, high, _ = uncertainty.paired_test(rate, clip_error, 1)
     cost = Interval(*(worst * np.array([value, np.maximum(low, 0), high])))

@@ -69,15 +69,14 @@ class DriftTest:
 
         if self._groups is not None:
             groups = [self._groups[mask] for mask in masks]
-            fewest = min(len(np.unique(members)) for members in groups)
-            if fewest < 2:
+            if min(len(np.unique(members)) for members in groups) < 2:
                 return None
-            p = max(p, _p_value(gap, _jackknife_error([before, after], groups), fewest - 1))
+            p = max(p, _p_over_groups([before, after], groups))
         return Change(float(before.mean()), float(after.mean()), p)
 
 
-def _jackknife_error(samples: list[np.ndarray], groups: list[np.ndarray]) -> float:
-    """The standard error of the gap between two samples' means, leaving out a group at a time."""
+def _p_over_groups(samples: list[np.ndarray], groups: list[np.ndarray]) -> float:
+    """Test the gap between two samples' means, leaving out a group at a time."""
     size = uncertainty.MAX_BLOCKS
     per_sample = []
     for values, members in zip(samples, groups, strict=True):
@@ -89,7 +88,9 @@ def _jackknife_error(samples: list[np.ndarray], groups: list[np.ndarray]) -> flo
         means = sums[..., 0, :] / sums[..., 1, :]
         return means[..., 1] - means[..., 0]
 
-    return float(uncertainty.jackknife(gap, sums[has_rows]).error)
+    sizes = uncertainty.least_certain(*sums[:, 1].T)
+    estimate = uncertainty.jackknife(gap, sums[has_rows], sizes)
+    return uncertainty.paired_test(estimate, clip_error=0, tests=1).p
 
 
 def _p_value(gap: float, error: float, degrees_of_freedom: float) -> float:

@@ -109,12 +109,12 @@ def _reference_fields(base: Evaluation, name: str) -> ScoreRow:
 
 def _score_alpha(base: Evaluation, votes: pd.DataFrame, groups: pd.Series) -> Record:
     sums = sum_by_group(alpha_summary(votes.to_numpy(float)), groups)
-    estimate = uncertainty.jackknife(krippendorff_alpha, sums)
-    value, low, high = map(float, uncertainty.t_interval(estimate))
+    sizes = sum_by_group(votes.sum(axis="columns").to_numpy(float), groups)
+    estimate = uncertainty.jackknife(krippendorff_alpha, sums, sizes)
+    bounds = METRICS["krippendorff_alpha"].bounds
+    value, low, high = map(float, uncertainty.bounded_interval(estimate, bounds))
     row = _reference_fields(base, LISTENER) | {"metric": "krippendorff_alpha", "value": value}
-    row |= {"n": len(votes), "groups": groups.nunique()}
-    if high - low > uncertainty.NO_SPREAD:
-        row |= {"low": low, "high": min(high, 1)}
+    row |= {"low": low, "high": high, "n": len(votes), "groups": groups.nunique()}
     return Record(scores=score_table([row]), provenance={"votes": int(votes.to_numpy().sum())})
 
 
@@ -133,8 +133,9 @@ def _score_same_targets(base: Evaluation, predictions: pd.DataFrame, votes: pd.D
 
     def score(fields: ScoreRow, tallies: np.ndarray, folds: int = 1) -> Iterator[ScoreRow]:
         sizes = {"n": len(clips), "groups": groups.nunique()}
+        sums = sum_by_group(tallies, groups)
         for metric, weight in weights.items():
-            estimate = uncertainty.jackknife(METRICS[metric], sum_by_group(tallies, groups), folds)
+            estimate = uncertainty.jackknife(METRICS[metric], sums, sums[:, 1] @ weight, folds)
             effective_clips = 1 / (weight**2 @ tallies[:, 1].sum(axis=0))
             value, low, high = map(float, uncertainty.rate_interval(estimate, effective_clips))
             yield fields | sizes | {"metric": metric, "value": value, "low": low, "high": high}
@@ -153,7 +154,10 @@ def _score_same_targets(base: Evaluation, predictions: pd.DataFrame, votes: pd.D
         both = sum_by_group(np.stack([tallies, listener], axis=1), groups)
         for metric, weight in weights.items():
             clip_error = float(np.linalg.norm((tallies - listener)[:, 0] @ weight))
-            gap = compare_tallies(metric, both, folds, clip_error, tests=len(by_system))
+            block_sizes = both[:, 0, 1] @ weight
+            gap = compare_tallies(
+                metric, both, block_sizes, folds, clip_error, tests=len(by_system)
+            )
             gaps.append(fields | gap | {"versus": {"system": LISTENER}})
     return Record(
         scores=score_table(scores),

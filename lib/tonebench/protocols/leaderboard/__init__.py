@@ -276,7 +276,7 @@ def rank(
     comparisons: pd.DataFrame,
     by: str | None = None,
 ) -> pd.DataFrame:
-    """Rank each corpus's systems. One not significantly below the one above shares its rank.
+    """Rank each corpus's systems. None shares a rank with one that significantly beats it.
 
     Args:
         boards: What `align` returns.

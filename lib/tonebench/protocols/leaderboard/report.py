@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import pandas as pd
 
@@ -13,7 +14,7 @@ from tonebench.report.assembly import closing_panels
 from tonebench.report.corpus_results import CorpusResults
 from tonebench.report.formatting import metric_heading, metric_in_sentence, percent, score_cell
 from tonebench.report.headline import headline_columns, headline_table, paper_table
-from tonebench.report.methods import methods
+from tonebench.report.methods import has_first_rules, methods
 from tonebench.report.panels import Cell, Item, Panel, Paragraph, Report, ReportTable, Row, Summary
 from tonebench.wording import count, listing
 
@@ -117,16 +118,32 @@ def _ranking_note(results: CorpusResults) -> str:
         return ""
     note = f"Ranked by {metric_in_sentence(results.metric)}."
     if len({row["rank"] for row in rows}) < len(rows):
-        note += " A rank marked = is shared: the gap to the next system is not significant."
-    for row in rows:
-        better = [name for name in row["beaten_by"] if results.ranks[name]["rank"] == row["rank"]]
-        if better:
-            note += f" {row['system']} is still significantly below {listing(better, limit=3)}."
-            break
+        note += _chained_ranks_note(results) if has_first_rules(results) else _ranks_note(results)
     gap = rows[0]["detectable_gap"]
     if pd.notna(gap):
         points = percent(min(gap, 1))
         note += f" The smallest gap that these data would reliably detect is about {points} points."
+    return note
+
+
+def _ranks_note(results: CorpusResults) -> str:
+    note = " A rank marked = is shared: none of its systems is significantly better than another."
+    for above, row in pairwise(results.ranks.values()):
+        if above["rank"] != row["rank"] and above["system"] not in row["beaten_by"]:
+            return note + (
+                f" Neighbours in two ranks can be close too: {row['system']} is significantly "
+                f"below {listing(row['beaten_by'], limit=3)}, but not below {above['system']}."
+            )
+    return note
+
+
+def _chained_ranks_note(results: CorpusResults) -> str:
+    """Explain a stored run's ranks, in which each system was set only against the one above."""
+    note = " A rank marked = is shared: the gap to the next system is not significant."
+    for row in results.ranks.values():
+        better = [name for name in row["beaten_by"] if results.ranks[name]["rank"] == row["rank"]]
+        if better:
+            return f"{note} {row['system']} is still significantly below {listing(better, 3)}."
     return note
 
 

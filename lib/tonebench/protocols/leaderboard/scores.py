@@ -93,8 +93,10 @@ def _oruk_scores(scorer: Scorer) -> Iterator[ScoreRow]:
 
     statistics = (classification.accuracy, macro_f1, classification.weighted_f1)
     for metric, statistic in zip(ORUK_METRICS, statistics, strict=True):
-        estimate = uncertainty.jackknife(statistic, scorer.tallies, scorer.folds)
-        clips = scorer.effective_clips(metric.removeprefix("oruk_"))
+        own_metric = metric.removeprefix("oruk_")
+        sizes = scorer.block_sizes(own_metric)
+        estimate = uncertainty.jackknife(statistic, scorer.tallies, sizes, scorer.folds)
+        clips = scorer.effective_clips(own_metric)
         yield scorer.row(metric, uncertainty.rate_interval(estimate, clips))
 
 
@@ -110,8 +112,8 @@ def compare_ranked(board: Leaderboard) -> pd.DataFrame:
 def rank_systems(scores: pd.DataFrame, comparisons: pd.DataFrame) -> pd.DataFrame:
     """Rank by one metric: `scores` has its row for each system, and `comparisons` for each pair.
 
-    A system that is not significantly below the one above shares its rank. A chain of such steps
-    can span a real gap, so `beaten_by` names every system that is significantly better.
+    Going down the scores, a system shares the rank above unless one that holds it is significantly
+    better. It may still be close to the last of those, so `beaten_by` names every better system.
     """
     wins = set()  # as (better, worse)
     for pair in comparisons.itertuples():
@@ -124,8 +126,9 @@ def rank_systems(scores: pd.DataFrame, comparisons: pd.DataFrame) -> pd.DataFram
     ranks: list[int] = []
     beaten_by = []
     for place, system in enumerate(systems):
-        is_shared = place > 0 and (systems[place - 1], system) not in wins
-        ranks.append(ranks[-1] if is_shared else place + 1)
+        holders = systems[ranks[-1] - 1 : place] if ranks else []
+        is_apart = any((other, system) in wins or (system, other) in wins for other in holders)
+        ranks.append(ranks[-1] if holders and not is_apart else place + 1)
         beaten_by.append([other for other in systems if (other, system) in wins])
     table = ordered[["corpus", "system", "metric", "value", "low", "high", "exposure"]]
     gap = _detectable_gap(ordered, comparisons)

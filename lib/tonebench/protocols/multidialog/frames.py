@@ -105,6 +105,7 @@ def _compare_frames(
     real_groups = groups[videos[REFERENCE].index].nunique()
     scores = []
     kernels = {}
+    block_sizes = [np.bincount(real.sample.groups)]
     counts = {}
     for name, rows in videos.items():
         frames = real if name == REFERENCE else _encode(name, rows, blocks, encoder, seed)
@@ -134,12 +135,14 @@ def _compare_frames(
         if min(size["groups"], real_groups) >= _MIN_GROUPS:
             score |= uncertainty.t_interval(estimate)._asdict()
             kernels[name] = np.append(estimate.value, replicates)
+            block_sizes.append(np.bincount(sample.groups))
         scores.append(turns.key(name, kernel) | score)
 
     provenance = {"model": encoder.title, "features": len(real.whole.mean), **encoder.recipe}
+    sizes = uncertainty.least_certain(*block_sizes)
     record = Record(
         scores=score_table(scores),
-        comparisons=comparison_table(_compare_kernels(turns, kernel, kernels)),
+        comparisons=comparison_table(_compare_kernels(turns, kernel, kernels, sizes)),
         findings=list(_findings(turns, videos, min(counts.values()))),
         provenance={"image_model": provenance},
     )
@@ -176,13 +179,13 @@ def _merge_samples(samples: list[_FrameSample]) -> _FrameSample:
 
 
 def _compare_kernels(
-    turns: Replies, metric: str, kernels: dict[str, np.ndarray]
+    turns: Replies, metric: str, kernels: dict[str, np.ndarray], sizes: np.ndarray
 ) -> Iterator[ScoreRow]:
     """`kernels` holds each system's distance, followed by its value without each group."""
     pairs = list(combinations(kernels, 2))
     for name, other in pairs:
         gaps = kernels[name] - kernels[other]
-        estimate = uncertainty.from_replicates(gaps[0], gaps[1:], retrained_folds=1)
+        estimate = uncertainty.from_replicates(gaps[0], gaps[1:], sizes)
         test = means.difference_of_estimate(estimate, len(pairs))
         yield turns.key(name, metric) | {"versus": {"system": other}} | test
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
 from typing import TypeAlias
 
@@ -13,7 +12,7 @@ from tonebench.errors import InputError
 from tonebench.evaluation.measures import measure_table
 from tonebench.evaluation.replies import Replies, text_of
 from tonebench.evaluation.replies import transcribe as transcribe_replies
-from tonebench.metrics import declare, language, means
+from tonebench.metrics import METRICS, declare, language
 from tonebench.metrics.transcripts import fix_punctuation
 from tonebench.protocols.multidialog.scoring import (
     OFF,
@@ -26,6 +25,7 @@ from tonebench.protocols.multidialog.scoring import (
     unavailable,
 )
 from tonebench.records import Record, comparison_table, score_table
+from tonebench.wording import listing
 
 # The F1 of words shares its declaration with that of classes.
 declare("bleu", "BLEU-4")
@@ -156,7 +156,7 @@ def _overlap(turns: Replies, texts: _Texts) -> Record:
 
 
 def _bleu(turns: Replies, texts: _Texts, targets: pd.Series) -> Record:
-    """Score corpus BLEU. Where it is little more than its smoothing, it has no interval."""
+    """Score corpus BLEU, and compare each pair of systems of which one has enough matches."""
     groups = turns.references.rows["group"]
     counts = {}
     for name, text in texts.items():
@@ -164,26 +164,29 @@ def _bleu(turns: Replies, texts: _Texts, targets: pd.Series) -> Record:
     pairs = list(combinations([name for name in counts if name != REFERENCE], 2))
     scores = []
     comparisons = []
+    findings = []
     for metric, order in (("bleu", 4), ("bleu_1", 1)):
-        bleu = partial(language.bleu, order=order)
-        reliable = set()
+        matches = {name: rows[order - 1].sum() for name, rows in counts.items()}
         for name, rows in counts.items():
-            score = means.rate_of_sums(bleu, rows.to_numpy(), groups[rows.index])
-            if rows[order - 1].sum() >= language.MIN_MATCHES:
-                reliable.add(name)
-            else:
-                score |= {"low": np.nan, "high": np.nan}
+            score = language.score_bleu(rows.to_numpy(), groups[rows.index], order)
             scores.append(turns.key(name, metric) | score)
+        if unmatched := [name for name in systems_of(turns) if matches.get(name) == 0]:
+            message = (
+                f"{METRICS[metric].title} has no interval for {listing(unmatched)}: no "
+                f"{order}-gram matches the references, so the score is only its smoothing."
+            )
+            findings.append(turns.finding("no_interval", message, "info"))
         for name, other in pairs:
             both = counts[name].index.intersection(counts[other].index)
-            if len(both) and reliable & {name, other}:
+            if len(both) and max(matches[name], matches[other]) >= language.MIN_MATCHES:
                 first = counts[name].loc[both].to_numpy()
                 second = counts[other].loc[both].to_numpy()
-                test = means.difference_of_sums(bleu, first, second, groups[both], len(pairs))
+                test = language.compare_bleu(first, second, groups[both], len(pairs), order)
                 comparisons.append(turns.key(name, metric) | {"versus": {"system": other}} | test)
     return Record(
         scores=score_table(scores),
         comparisons=comparison_table(comparisons),
+        findings=findings,
         provenance={"bleu": {"signature": language.bleu_signature()}},
     )
 

@@ -24,7 +24,7 @@ from tonebench.report.formatting import (
     title_with_credit,
 )
 from tonebench.report.lookup import Score, ScoreLookup
-from tonebench.report.methods import describe_system
+from tonebench.report.methods import describe_system, interval_details
 from tonebench.report.panels import Cell, Columns, Item, Panel, Plot, Report, ReportTable, Row
 from tonebench.report.transfer import TransferMatrix
 from tonebench.wording import count, listing
@@ -169,6 +169,7 @@ def _methods(record: Record, corpora: list[_PromptResults]) -> Iterator[str]:
         "votes, with a failure spread evenly. 95% intervals come from a jackknife over "
         f"{main['grouped_by']}s."
     )
+    yield from interval_details(corpora[0], main["grouped_by"])
     if any(results.get(PRIOR, "js") for results in corpora):
         yield (
             "Distributions were compared with each clip's unsmoothed vote shares: KL in nats with "
