@@ -89,7 +89,7 @@ def retrained(clips: pd.DataFrame, features: np.ndarray) -> pd.DataFrame:
 
 
 def _scikit_learn_scores(answers: pd.DataFrame) -> dict[str, float]:
-    pair = answers["label"], answers["prediction"]
+    pair = [pd.Categorical(answers[name], CLASSES).codes for name in ("label", "prediction")]
     return {
         "uar": metrics.balanced_accuracy_score(*pair),
         "accuracy": metrics.accuracy_score(*pair),
@@ -117,9 +117,8 @@ def simulate(
 ) -> pd.DataFrame:
     """Return what `skewed.summarise` does, for the headline metrics."""
     chance = np.random.default_rng([seed, speakers])
-    draws = max(200, runs // 2) * (10 if predictor is fixed else 1)
     with threadpool_limits(1):
-        truth = _truth(world, predictor, speakers, draws)
+        truth = _truth(world, predictor, speakers, draws=max(200, runs // 2))
         scores, comparisons = [], []
         for _ in range(runs):
             clips, features = world.clips(speakers, chance)
@@ -146,9 +145,8 @@ def cells(part: str, runs: int) -> Iterator[tuple[str, int, Callable[..., pd.Dat
         for (name, marks), items in product(skewed.JUDGES.items(), (8, 20, 30, 50, 100)):
             yield name, items, partial(skewed.simulate_judge, marks, items, 4 * runs)
     elif part == "votes":
-        for name, (sizes, counts) in skewed.VOTES.items():
-            for speakers in counts:
-                yield name, speakers, partial(skewed.simulate_votes, sizes, speakers, 4 * runs)
+        for (name, voters), speakers in product(skewed.VOTES.items(), (3, 4, 8, 24)):
+            yield name, speakers, partial(skewed.simulate_votes, voters, speakers, 4 * runs)
     else:
         for dialogues in (5, 10, 40):
             yield "dialogues", dialogues, partial(skewed.simulate_bleu, dialogues, 4 * runs)

@@ -4,6 +4,7 @@ Each simulation goes through the code that scores real runs.
 """
 
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -57,10 +58,20 @@ JUDGES = {
     "bell around 5": stats.binom.pmf(MARKS, 10, 0.5),
     "bell around 7": stats.binom.pmf(MARKS, 10, 0.7),
 }
+
+
+class VoteWorld(NamedTuple):
+    """How many clips speakers have, and the spread of the logarithm of how hard they are."""
+
+    sizes: Sizes
+    spread: float
+
+
 VOTES = {
-    "equal speakers": (equal, (3, 4, 8, 24)),
-    "one dominant speaker": (dominant, (4, 8, 24)),
-    "Zipf-sized speakers": (zipf, (8, 24)),
+    "equal speakers": VoteWorld(equal, 0.3),
+    "equal speakers, some very hard": VoteWorld(equal, 0.4),
+    "one dominant speaker": VoteWorld(dominant, 0.4),
+    "Zipf-sized speakers": VoteWorld(zipf, 0.4),
 }
 
 
@@ -109,27 +120,27 @@ def _summarise_one(
 
 
 def draw_votes(
-    takes: np.ndarray, rng: np.random.Generator
+    takes: np.ndarray, spread: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Draw each clip's speaker, votes and probabilities. A few speakers are much harder."""
     speaker = np.repeat(np.arange(len(takes)), takes * _CLIPS_A_TAKE)
     logits = rng.normal(0, 1.5, (len(speaker), len(CLASSES)))
     votes = rng.multinomial(_LISTENERS, special.softmax(logits, axis=1))
-    difficulty = rng.lognormal(0, 0.4, len(takes))
+    difficulty = rng.lognormal(0, spread, len(takes))
     heard = logits + difficulty[speaker, None] * rng.normal(size=logits.shape)
     return speaker, votes, special.softmax(heard, axis=1)
 
 
-def simulate_votes(sizes: Sizes, speakers: int, runs: int, seed: int = 0) -> pd.DataFrame:
+def simulate_votes(world: VoteWorld, speakers: int, runs: int, seed: int = 0) -> pd.DataFrame:
     """Score probabilities against listeners' votes. The truth is that on 50,000 speakers."""
-    _, votes, predicted = draw_votes(equal(50_000), np.random.default_rng(1))
+    _, votes, predicted = draw_votes(equal(50_000), world.spread, np.random.default_rng(1))
     distances = soft.distances(soft.to_shares(votes), predicted, len(CLASSES))
     truth = {metric: distances[metric].mean() for metric in ("kl_divergence", "js_divergence")}
 
     rng = np.random.default_rng([seed, speakers])
     scores = []
     for _ in range(runs):
-        speaker, votes, predicted = draw_votes(sizes(speakers), rng)
+        speaker, votes, predicted = draw_votes(world.sizes(speakers), world.spread, rng)
         rows = pd.DataFrame(predicted, columns=[f"p_{name}" for name in CLASSES])
         rows = rows.assign(system="s", id=rows.index, label="sad", prediction="sad", group=speaker)
         scores.append(score_against_votes(rows, pd.DataFrame(votes, columns=CLASSES), "speaker"))
@@ -145,7 +156,7 @@ def draw_bleu_counts(dialogues: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def simulate_bleu(dialogues: int, runs: int, seed: int = 0) -> pd.DataFrame:
-    """Score BLEU, and compare two equal systems, however few their matches."""
+    """Score BLEU, and compare two equal systems."""
     rng = np.random.default_rng([seed, dialogues])
     groups = pd.Series(range(dialogues))
     scores = []

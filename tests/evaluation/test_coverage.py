@@ -35,7 +35,8 @@ def test_so_do_those_of_skewed_marks(world):
 
 
 def test_so_do_those_of_divergences_with_a_dominant_speaker():
-    assert_holds(skewed.simulate_votes(skewed.dominant, speakers=8, runs=200), 200)
+    world = skewed.VOTES["one dominant speaker"]
+    assert_holds(skewed.simulate_votes(world, speakers=8, runs=200), 200)
 
 
 def test_so_do_those_of_bleu_on_ten_dialogues():

@@ -22,8 +22,9 @@ VOLATILE = {
 }
 # The fields that have been added since the release.
 ADDED = {"classifier", "statistics"}
-# The kinds of finding that the release did not give on the demo.
+# The kinds of finding, and the metrics of comparisons, that the release did not give on the demo.
 ADDED_FINDINGS = {"no_interval"}
+ADDED_COMPARISONS = {"bleu"}
 # The only fields that a correction can change.
 CORRECTABLE = ("low", "high", "p", "significant", "rank", "beaten_by", "detectable_gap")
 CORRECTIONS = Path(__file__).with_name("corrections.json")
@@ -79,6 +80,12 @@ def rows_by_name(document):
     return named
 
 
+def without_added_rows(document):
+    findings = [row for row in document["findings"] if row["kind"] not in ADDED_FINDINGS]
+    tested = [row for row in document["comparisons"] if row["metric"] not in ADDED_COMPARISONS]
+    return document | {"findings": findings, "comparisons": tested}
+
+
 def corrected(document, notebook):
     """Bring a snapshot up to the present rules for intervals and ranks."""
     rows = rows_by_name(document)
@@ -98,7 +105,7 @@ def assert_same_run(found, expected, tolerance, released=False):
     ours = stable_document(found)
     theirs = stable_document(expected)
     if released:
-        ours["findings"] = [row for row in ours["findings"] if row["kind"] not in ADDED_FINDINGS]
+        ours = without_added_rows(ours)
         theirs = corrected(theirs, expected.name)
     ours = stable_leaves(ours)
     theirs = stable_leaves(theirs)

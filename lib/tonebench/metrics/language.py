@@ -20,8 +20,6 @@ from tonebench.records import ScoreRow
 if TYPE_CHECKING:
     from nltk.corpus.reader import WordNetCorpusReader
 
-MIN_MATCHES = 10  # of its longest n-grams, for a gap in BLEU to be tested
-
 _ORDERS = 4
 _REPLY_LENGTH = 2 * _ORDERS  # its column in `bleu_counts`
 _SYSTEM_WORDNET = "/usr/share/wordnet"
@@ -84,10 +82,19 @@ def score_bleu(counts: np.ndarray, groups: pd.Series, order: int = _ORDERS) -> S
 def compare_bleu(
     first: np.ndarray, second: np.ndarray, groups: pd.Series, tests: int, order: int = _ORDERS
 ) -> ScoreRow:
-    """Test the gap in BLEU between two systems' rows of `bleu_counts` for the same references."""
+    """Test the gap in BLEU between two systems' rows of `bleu_counts` for the same references.
+
+    The test is never more confident than by swapping the two systems' matches on each reply.
+    """
     lengths = first[:, _REPLY_LENGTH] + second[:, _REPLY_LENGTH]
     statistic = partial(bleu, order=order)
-    return means.difference_of_sums(statistic, first, second, groups, tests, lengths)
+    gaps = (first - second)[:, :order]
+    matched = (first + second)[:, :order].sum(axis=0) / 2
+    relative_gaps = (gaps / np.maximum(matched, 1)).mean(axis=1)
+    item_error = float(
+        statistic(first.sum(axis=0) + second.sum(axis=0)) * np.linalg.norm(relative_gaps)
+    )
+    return means.difference_of_sums(statistic, first, second, groups, tests, lengths, item_error)
 
 
 def bleu_signature() -> str:

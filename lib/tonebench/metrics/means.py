@@ -118,22 +118,26 @@ def difference_of_sums(
     groups: pd.Series,
     tests: int,
     weights: np.ndarray | None = None,
+    item_error: float = 0.0,
 ) -> ScoreRow:
-    """Test the difference between two such rates on the same items."""
+    """Test the difference between two such rates on the same items.
+
+    `item_error` is its standard error if items were independent.
+    """
 
     def gap(sums: np.ndarray) -> np.ndarray:
         first_sums, second_sums = np.split(sums, 2, axis=-1)
         return statistic(first_sums) - statistic(second_sums)
 
     estimate = _estimate(gap, np.hstack([first, second]), groups, weights)
-    return difference_of_estimate(estimate, tests)
+    return difference_of_estimate(estimate, tests, item_error)
 
 
-def difference_of_estimate(gap: Estimate, tests: int) -> ScoreRow:
+def difference_of_estimate(gap: Estimate, tests: int, item_error: float = 0.0) -> ScoreRow:
     """Test a difference that has a standard error, but no share for each item."""
     if not gap.error > uncertainty.NO_SPREAD:
         gap = gap._replace(error=np.full_like(gap.error, np.nan))
-    return uncertainty.paired_test(gap, 0, tests, limit=np.inf).as_row()
+    return uncertainty.paired_test(gap, item_error, tests, limit=np.inf).as_row()
 
 
 def spearman(first: pd.Series, second: pd.Series, groups: pd.Series) -> ScoreRow:

@@ -16,7 +16,7 @@ NO_SPREAD = 1e-12  # a standard error below this comes from identical values, an
 RULES = 2
 
 _SKEW_WEIGHT = 0.74  # (2z² + 1) / 6z, from the Cornish-Fisher expansion of the t statistic
-_MAX_STRETCH = 1.5  # of a margin by the log scale, which would explode with few groups
+_MAX_STRETCH = 1.35  # of a margin by the log scale, which would explode with few groups
 _PILED_UP = (0.65, 0.9)  # how far along its scale a mean starts to hide a tail, and fully does
 
 Statistic = Callable[[np.ndarray], np.ndarray]
@@ -187,13 +187,13 @@ def bounded_interval(estimate: Estimate, bounds: Bounds) -> Interval:
 
     >>> interval = bounded_interval(Estimate(np.array(1.0), np.array(0.1), 3), (0, np.inf))
     >>> np.round(interval, 2).tolist()
-    [1.0, 0.73, 1.37]
+    [1.0, 0.73, 1.43]
     """
     value, t_low, t_high = t_interval(estimate)
     margin = _critical_value(estimate) * estimate.error
     low, high = _ends_on_open_scale(value, margin, bounds)
-    low = np.fmax(low, value - _MAX_STRETCH * margin)
-    high = np.fmin(high, value + _MAX_STRETCH * margin)
+    low = value - _lengthened(value - low, margin)
+    high = value + _lengthened(high - value, margin)
     low = np.where(estimate.skewness < 0, np.minimum(low, t_low), low)
     high = np.where(estimate.skewness > 0, np.maximum(high, t_high), high)
 
@@ -221,6 +221,16 @@ def _ends_on_open_scale(
     low = special.expit(special.logit(share) - step)
     high = special.expit(special.logit(share) + step)
     return lowest + span * low, lowest + span * high
+
+
+def _lengthened(arm: np.ndarray, margin: np.ndarray) -> np.ndarray:
+    """Where the open scale stretches an arm beyond the margin, stretch it twice, up to a limit.
+
+    The log scale removes only half of the bias that log-normal groups give the t statistic.
+    """
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        stretch = arm / margin
+        return margin * np.fmin(np.maximum(stretch, stretch**2), _MAX_STRETCH)
 
 
 def unseen_shift(mean: float, items: int, bounds: Bounds) -> float:

@@ -156,7 +156,7 @@ def _overlap(turns: Replies, texts: _Texts) -> Record:
 
 
 def _bleu(turns: Replies, texts: _Texts, targets: pd.Series) -> Record:
-    """Score corpus BLEU, and compare each pair of systems of which one has enough matches."""
+    """Score corpus BLEU, and compare each pair of systems of which one has any match."""
     groups = turns.references.rows["group"]
     counts = {}
     for name, text in texts.items():
@@ -178,7 +178,7 @@ def _bleu(turns: Replies, texts: _Texts, targets: pd.Series) -> Record:
             findings.append(turns.finding("no_interval", message, "info"))
         for name, other in pairs:
             both = counts[name].index.intersection(counts[other].index)
-            if len(both) and max(matches[name], matches[other]) >= language.MIN_MATCHES:
+            if len(both) and (matches[name] or matches[other]):
                 first = counts[name].loc[both].to_numpy()
                 second = counts[other].loc[both].to_numpy()
                 test = language.compare_bleu(first, second, groups[both], len(pairs), order)
