@@ -1,11 +1,13 @@
 """Today's notebooks, and users' copies of the released ones, give the released results."""
 
 import json
+import os
 import shutil
 
 import pytest
 
 from tests.released.comparing import TOLERANCE, assert_same_run, leaves
+from tests.released.write_corrections import write_corrections
 from tests.support import FIXTURES, ROOT, WHISPER, run_cells
 
 RELEASED = FIXTURES / "released"
@@ -32,6 +34,8 @@ def released_cache(tmp_path_factory):
 def test_a_notebook_gives_its_snapshot(name, folder, tmp_path):
     result = run_cells(folder / "notebooks" / f"{name}.ipynb", **PARAMETERS.get(name, {}))
     run = result.save(tmp_path / "run")
+    if os.environ.get("WRITE_CORRECTIONS"):
+        write_corrections(run, RELEASED / "runs" / name)
     assert_same_run(run, RELEASED / "runs" / name, TOLERANCE, released=True)
 
     provenance = json.loads((run / "results.json").read_text())["provenance"]

@@ -1,14 +1,9 @@
-"""Rewrite corrections.json, after a change that is meant to move intervals. Review the diff.
+"""Rewriting corrections.json, after a change that is meant to move intervals. Review its diff.
 
-python -m tests.released.write_corrections [NOTEBOOK...]
+WRITE_CORRECTIONS=1 pytest tests/released/test_notebooks.py -k current
 """
 
 import json
-import os
-import shutil
-import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -19,8 +14,6 @@ from tests.released.comparing import (
     rows_by_name,
     stable_document,
 )
-from tests.released.test_notebooks import NAMES, PARAMETERS, RELEASED
-from tests.support import ROOT, run_cells
 
 
 def differences(found, released):
@@ -48,20 +41,7 @@ def as_text(corrections):
     return "{\n" + ",\n".join(sections) + "\n}\n"
 
 
-def main():
+def write_corrections(found, released):
     corrections = json.loads(CORRECTIONS.read_text())
-    with tempfile.TemporaryDirectory() as folder:
-        cache = Path(folder, "cache")
-        shutil.unpack_archive(RELEASED / "cache.zip", cache)
-        os.environ.update(
-            TONEBENCH_CACHE=str(cache), TONEBENCH_DEVICE="cpu", TONEBENCH_PRECISION="float32"
-        )
-        for name in sys.argv[1:] or NAMES:
-            result = run_cells(ROOT / "notebooks" / f"{name}.ipynb", **PARAMETERS.get(name, {}))
-            run = result.save(Path(folder, name))
-            corrections[name] = differences(run, RELEASED / "runs" / name)
-            CORRECTIONS.write_text(as_text(corrections))
-
-
-if __name__ == "__main__":
-    main()
+    corrections[released.name] = differences(found, released)
+    CORRECTIONS.write_text(as_text(corrections))
