@@ -28,6 +28,15 @@ def pytest_configure(config):
         os.environ["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // workers))
 
 
+def pytest_collection_modifyitems(items):
+    """The release's notebooks store its intervals. tests/released checks those cells' figures."""
+    for item in items:
+        if item.path.parent == RELEASED_CACHE.parent / "notebooks":
+            texts = [output.get("data", {}).get("text/plain", "") for output in item.cell.outputs]
+            if {"low", "high"} <= set(" ".join(texts).split()):
+                item.options["check"] = False
+
+
 def pytest_collectstart(collector):
     if hasattr(collector, "skip_compare"):  # a notebook: whether progress shows depends on speed
         collector.skip_compare += ("stderr",)

@@ -100,7 +100,9 @@ class Scorer:
         _, support, predicted = classification.unpack(self.tallies)
         if "class" not in METRICS[metric].uses:
             return support @ self.class_weights(metric)
-        return {"precision": predicted, "f1": support + predicted}.get(metric, support)
+        if metric == "precision":
+            return predicted
+        return support + predicted if metric == "f1" else support
 
     def interval(self, metric: str, clips: np.ndarray | float | None = None) -> Interval:
         """Compute a metric of the tallies. `clips` is the number of trials behind a rate."""
