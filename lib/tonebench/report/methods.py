@@ -8,7 +8,6 @@ from tonebench.records import Json
 from tonebench.report.assembly import software_name
 from tonebench.report.corpus_results import CorpusResults
 from tonebench.report.formatting import metric_in_sentence, title_with_credit
-from tonebench.report.lookup import ScoreLookup
 from tonebench.wording import count
 
 RIDGE = "class-balanced ridge classifier"  # as runs store it
@@ -35,14 +34,14 @@ def cite_corpus(results: CorpusResults) -> str:
     return f"{title_with_credit(results.corpus)}, {size}"
 
 
-def has_first_rules(scores: ScoreLookup) -> bool:
+def has_first_rules(provenance: Json) -> bool:
     """Whether a run was stored with symmetric t intervals, and with ranks whose ties chain."""
-    return "statistics" not in scores.provenance
+    return "statistics" not in provenance
 
 
-def interval_details(scores: ScoreLookup, unit: str) -> Iterator[str]:
+def interval_details(provenance: Json, unit: str) -> Iterator[str]:
     """Say how a run's intervals allow for unequal groups and skewed scores, if they do."""
-    if has_first_rules(scores):
+    if has_first_rules(provenance):
         return
     yield (
         f"Degrees of freedom follow the effective number of {unit}s (Kish), and an interval is "
@@ -121,7 +120,7 @@ def _scores(results: CorpusResults) -> Iterator[str]:
         f"95% intervals come from a jackknife over {results.unit}s with Student's t; those of "
         "rates are never narrower than Wilson's interval over clips."
     )
-    yield from interval_details(results, results.unit)
+    yield from interval_details(results.provenance, results.unit)
     by_folds: dict[int, list[str]] = {}
     for system in results.systems:
         by_folds.setdefault(_retrained_folds(results, system), []).append(system)
@@ -150,6 +149,6 @@ def _comparisons(results: CorpusResults) -> Iterator[str]:
         yield f"Systems were compared by the same jackknife, paired{correction}."
     if len(results.ranks) > 1:
         rule = "a system shares the rank above unless one that holds it is significantly better"
-        if has_first_rules(results):
+        if has_first_rules(results.provenance):
             rule = "a system that is not significantly below the one above it shares its rank"
         yield f"They are ranked by {metric_in_sentence(results.metric)}, and {rule}."

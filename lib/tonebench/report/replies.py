@@ -54,6 +54,6 @@ class ReplyLookup(ScoreLookup):
         )
         unit = self.corpus["grouped_by"]
         closing = [f"95% intervals come from a jackknife over {unit}s."]
-        closing += interval_details(self, unit)
+        closing += interval_details(self.provenance, unit)
         warnings = warnings_for_methods(self.record, self.corpora)
         return " ".join([opening, *sentences, *closing, *warnings])

@@ -118,7 +118,8 @@ def _ranking_note(results: CorpusResults) -> str:
         return ""
     note = f"Ranked by {metric_in_sentence(results.metric)}."
     if len({row["rank"] for row in rows}) < len(rows):
-        note += _chained_ranks_note(results) if has_first_rules(results) else _ranks_note(results)
+        is_chained = has_first_rules(results.provenance)
+        note += _chained_ranks_note(results) if is_chained else _ranks_note(results)
     gap = rows[0]["detectable_gap"]
     if pd.notna(gap):
         points = percent(min(gap, 1))

@@ -169,7 +169,7 @@ def _methods(record: Record, corpora: list[_PromptResults]) -> Iterator[str]:
         "votes, with a failure spread evenly. 95% intervals come from a jackknife over "
         f"{main['grouped_by']}s."
     )
-    yield from interval_details(corpora[0], main["grouped_by"])
+    yield from interval_details(record.provenance, main["grouped_by"])
     if any(results.get(PRIOR, "js") for results in corpora):
         yield (
             "Distributions were compared with each clip's unsmoothed vote shares: KL in nats with "
