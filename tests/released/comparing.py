@@ -23,8 +23,8 @@ VOLATILE = {
 # The fields that have been added since the release.
 ADDED = {"classifier", "statistics"}
 # The kinds of finding, and the metrics of comparisons, that the release did not give on the demo.
-ADDED_FINDINGS = {"no_interval"}
-ADDED_COMPARISONS = {"bleu"}
+ADDED_FINDINGS = {"no_interval", "one_model_assumed", "recogniser_collapsed"}
+ADDED_COMPARISONS = {"bleu", "emotion_control", "pitch_control"}
 # The only fields that a correction can change.
 CORRECTABLE = ("low", "high", "p", "significant", "rank", "beaten_by", "detectable_gap")
 CORRECTIONS = Path(__file__).with_name("corrections.json")
