@@ -22,6 +22,7 @@ IN_CAPTION = (
     *("different_clips", "label_merge", "label_drop", "legend_doubtful"),
     *("speakers_partly_unknown", "unknown_speakers_left_out", "labels_doubtful"),
     *("speaker_label_confound", "shared_audio", "same_corpus", SHARED_NAMES, "class_not_shared"),
+    "exact_copies_only",
 )
 
 
