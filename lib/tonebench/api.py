@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 
 import pandas as pd
 
+from tonebench.comparing import compare
 from tonebench.corpora import published, schemes, splits
 from tonebench.corpora.audit import Audit, audit_corpus, overlap_between
 from tonebench.corpora.catalogue import CatalogueEntry, catalogue
@@ -32,6 +33,7 @@ from tonebench.report.notebooks import bundled_notebooks, open_notebook
 from tonebench.report.parameters import as_bool, as_int, as_text, is_none
 from tonebench.result import Result, build_report, reopen
 from tonebench.runs import REPORTS, notebook_parameters, run
+from tonebench.sample_size import learning_curve, speakers_needed
 from tonebench.systems import saved
 from tonebench.systems.estimator import Probe
 from tonebench.systems.registry import (
@@ -53,15 +55,18 @@ __all__ = [
     "Result",
     "audit",
     "available",
+    "compare",
     "evaluate",
     "features",
     "folds",
+    "learning_curve",
     "load",
     "notebook_parameters",
     "publish",
     "reopen",
     "run",
     "score",
+    "speakers_needed",
     "train",
     "use_scheduler",
 ]

@@ -71,6 +71,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     _audit_options(command("audit", _audit, "check a corpus and a split; exit 1 on an error"))
     _score_options(command("score", _score, "score and rank existing predictions; needs no audio"))
+    _compare_options(command("compare", _compare, "join saved runs, and test their differences"))
     _run_options(command("run", _run, "run a notebook under papermill, into a report"))
     publish = command("publish", _publish, "write an index.html over all runs in a folder")
     publish.add_argument("folder", nargs="?", default="reports", help="(default: reports)")
@@ -133,6 +134,7 @@ def _evaluate(options: argparse.Namespace) -> int:
     from tonebench.api import DEFAULT_SYSTEMS
     from tonebench.corpora import splits
     from tonebench.corpora.locate import default_corpus
+    from tonebench.models.cluster import check_scheduler
     from tonebench.protocols.holdout import arguments
     from tonebench.report.folder import RUN_FOLDER
     from tonebench.systems.registry import check_specifications
@@ -141,6 +143,7 @@ def _evaluate(options: argparse.Namespace) -> int:
     split = splits.DEFAULT if options.split is None else options.split
     # A kernel takes seconds to start, so what it would refuse at once is refused here.
     splits.check_seed(options.seed)
+    check_scheduler(options.scheduler or None)
     if options.out:
         RUN_FOLDER.check(options.out)
     needs = arguments.certain_needs(check_specifications(systems))
@@ -236,7 +239,10 @@ def _score_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _score(options: argparse.Namespace) -> int:
-    result = tonebench.score(**_keywords(options, "json"))
+    return _print_result(tonebench.score(**_keywords(options, "json")), options)
+
+
+def _print_result(result: "tonebench.Result", options: argparse.Namespace) -> int:
     if options.json:
         print(result._record.to_json().rstrip())
     elif options.out:
@@ -246,6 +252,17 @@ def _score(options: argparse.Namespace) -> int:
     return 0
 
 
+def _compare_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("runs", nargs="+", metavar="RUN", help="a run's folder, or NAME=FOLDER")
+    add("--json", action="store_true", help=_JSON)
+    add("--out", metavar="DIR", help="also write the report and tables there")
+
+
+def _compare(options: argparse.Namespace) -> int:
+    return _print_result(tonebench.compare(*options.runs, out=options.out), options)
+
+
 def _run_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("notebook", help="a name from `tonebench list notebooks`, or an .ipynb file")
@@ -253,7 +270,7 @@ def _run_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--params",
         metavar="YAML_OR_JSON",
-        help="parameters, as a file or in place; a list of sets runs a batch",
+        help="parameters, as a file or in place; a list of sets, or a grid, runs a batch",
     )
     add("--scheduler", help=_SCHEDULER)
     add("--out", metavar="DIR", help=f"{_OUT}; for a batch, the folder of its runs")
@@ -261,6 +278,7 @@ def _run_options(parser: argparse.ArgumentParser) -> None:
 
 def _run(options: argparse.Namespace) -> int:
     from tonebench.report.parameters import read_parameters
+    from tonebench.runs import Batch, run_notebook
 
     if options.scheduler:
         options.p.append(("scheduler", options.scheduler))
@@ -271,17 +289,22 @@ def _run(options: argparse.Namespace) -> int:
         overrides[name] = value
     from_file = read_parameters(options.params) if options.params else {}
     if isinstance(from_file, dict):
-        _print_report(tonebench.run(options.notebook, from_file | overrides, out=options.out))
+        from_file |= overrides
+    else:
+        from_file = [parameters | overrides for parameters in from_file]
+    outcomes = run_notebook(options.notebook, from_file, None, options.out)
+    if not isinstance(outcomes, Batch):
+        _print_report(outcomes)
         return 0
 
-    batch = [parameters | overrides for parameters in from_file]
     status = 0
-    for number, outcome in enumerate(tonebench.run(options.notebook, batch, out=options.out), 1):
+    for number, outcome in enumerate(outcomes, 1):
         if isinstance(outcome, Exception):
             print(f"Run {number} failed: {first_line(outcome)}.")
             status = max(status, 2 if isinstance(outcome, InputError) else 3)
         else:
             print(f"Run {number}: {outcome.folder}{os.sep}report.html")
+    print(f"\n{outcomes}")
     return status
 
 

@@ -25,12 +25,22 @@ from tonebench.report.figures import Point
 from tonebench.report.matrix import main_metric, matrix_scores, score_matrix
 from tonebench.report.projection import METHODS, clips_to_map, project
 from tonebench.result import Result, load_benchmark
+from tonebench.sample_size import plot_learning_curve as learning_curve
 from tonebench.wording import listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["confusion", "feature_map", "noise", "reliability", "scores", "scores_by", "transfer"]
+__all__ = [
+    "confusion",
+    "feature_map",
+    "learning_curve",
+    "noise",
+    "reliability",
+    "scores",
+    "scores_by",
+    "transfer",
+]
 
 _INCHES = 4.8  # the width of a new figure, unless the style sets a size
 

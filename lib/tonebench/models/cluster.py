@@ -86,6 +86,7 @@ def use_scheduler(scheduler: str | distributed.Client | distributed.deploy.Clust
     _Connection.client = None
     if scheduler is None:
         return
+    check_scheduler(scheduler)
     require_extra("dask", "distributed", "cryptography")
     from distributed import Client
 
@@ -94,8 +95,6 @@ def use_scheduler(scheduler: str | distributed.Client | distributed.deploy.Clust
         return
     if isinstance(scheduler, str) and re.match(r"local(:|$)", scheduler):
         scheduler = _Connection.cleanup.enter_context(_start_local_cluster(scheduler))
-    elif isinstance(scheduler, str) and not re.fullmatch(r"(\w+://)?\S+:\d+", scheduler):
-        raise InputError(f"The scheduler {scheduler!r} is neither local:N nor tcp://HOST:PORT.")
     try:
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
@@ -104,6 +103,20 @@ def use_scheduler(scheduler: str | distributed.Client | distributed.deploy.Clust
     _Connection.client = client
     atexit.unregister(use_scheduler)
     atexit.register(use_scheduler, None)  # after Dask's exit handlers, so that it runs before them
+
+
+def check_scheduler(scheduler: object) -> None:
+    """Refuse a misspelt scheduler, without importing Dask or torch."""
+    if not isinstance(scheduler, str):
+        return
+    if re.match(r"local(:|$)", scheduler):
+        number = scheduler.partition(":")[2]
+        if not (number.isdecimal() and 1 <= int(number) <= MAX_LOCAL_WORKERS):
+            raise InputError(
+                f"Write local:N with N from 1 to {MAX_LOCAL_WORKERS}, not {scheduler!r}."
+            )
+    elif not re.fullmatch(r"(\w+://)?\S+:\d+", scheduler):
+        raise InputError(f"The scheduler {scheduler!r} is neither local:N nor tcp://HOST:PORT.")
 
 
 def _start_local_cluster(spec: str) -> distributed.LocalCluster:
@@ -116,10 +129,7 @@ def _start_local_cluster(spec: str) -> distributed.LocalCluster:
     import torch
     from distributed import LocalCluster
 
-    number = spec.partition(":")[2]
-    if not (number.isdecimal() and 1 <= int(number) <= MAX_LOCAL_WORKERS):
-        raise InputError(f"Write local:N with N from 1 to {MAX_LOCAL_WORKERS}, not {spec!r}.")
-    n_workers = int(number)
+    n_workers = int(spec.partition(":")[2])
     cluster = LocalCluster(
         n_workers=0,
         threads_per_worker=1,

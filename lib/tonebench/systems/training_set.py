@@ -1,8 +1,9 @@
 """What a saved system remembers of its training clips, so that a test on them is noticed."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -10,11 +11,25 @@ from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import grouped_by, groups_of
 from tonebench.corpora.fingerprints import StoredFingerprints
 from tonebench.corpora.groups import is_among
-from tonebench.records import Finding, Severity
+from tonebench.corpora.pooling import Pool
+from tonebench.records import Finding, Json, Severity
 from tonebench.wording import count, listing
 
 _HASH_DIGITS = 16
 _DESCRIBED = ("corpus", "published", "clips", "grouped_by", "groups", "sounds")
+
+
+class _Source(NamedTuple):
+    """One corpus among those that were trained on."""
+
+    published: str | None
+    grouped_by: str
+    groups: list[str]
+
+    def differs_from(self, audit: Audit) -> bool:
+        """Only the catalogue can show that two corpora differ."""
+        entry = audit.corpus.entry
+        return bool(entry and self.published and entry.name != self.published)
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,7 @@ class TrainingSet:
     # A function, because making them decodes every clip, and not every run saves its system. It is
     # None for a system that was saved without them.
     fingerprints: Callable[[], StoredFingerprints] | None
+    pooled: Sequence[Json] = ()  # the fields of a `_Source` for each corpus, if there were several
     _is_copy: dict[str, bool] = field(default_factory=dict, init=False, repr=False)  # by audio hash
 
     @classmethod
@@ -47,9 +63,25 @@ class TrainingSet:
             fingerprints=cache(lambda: StoredFingerprints.of(clips)),
         )
 
+    @classmethod
+    def of_pool(cls, pool: Pool, clips: pd.DataFrame) -> "TrainingSet":
+        """Describe these clips of a pool, with each corpus's speakers under their own names."""
+        origins = pool.origins.loc[clips["id"]]
+        pooled = []
+        for part in pool.parts:
+            ids = origins["id"][origins["corpus"] == part.corpus.name]
+            [source] = cls.of(part, part.clips[part.clips["id"].isin(ids)])._sources()
+            pooled.append(source._asdict())
+        return replace(cls.of(pool.whole, clips), pooled=pooled)
+
+    def _sources(self) -> list[_Source]:
+        pooled = [_Source(**source) for source in self.pooled]
+        return pooled or [_Source(self.published, self.grouped_by, self.groups)]
+
     def description(self) -> dict[str, object]:
         """Return what system.json stores, which is all but the fingerprints."""
-        return {name: getattr(self, name) for name in _DESCRIBED}
+        names = (*_DESCRIBED, "pooled") if self.pooled else _DESCRIBED
+        return {name: getattr(self, name) for name in names}
 
     def exposure(self, audit: Audit) -> str:
         """Say whether the audited corpus is the training corpus, another one, or may be either.
@@ -58,20 +90,19 @@ class TrainingSet:
         with the training clips may hold other speakers of their corpus, whatever it is called.
         """
         entry = audit.corpus.entry
-        if (entry and entry.name == self.published) or self._was_trained_on(audit.clips).any():
+        published = [source.published for source in self._sources()]
+        if (entry and entry.name in published) or self._was_trained_on(audit.clips).any():
             return "in-distribution"
-        return "cross-corpus" if self._is_another_published(audit) else "undeclared"
+        is_another = all(source.differs_from(audit) for source in self._sources())
+        return "cross-corpus" if is_another else "undeclared"
 
     def leaks(self, system: str, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
         """Yield an error for test clips that were trained on, and one for shared speakers."""
         yield from self._shared_clips(system, audit, tested)
-        yield from self._shared_groups(system, audit, tested)
+        for source in self._sources():
+            yield from self._shared_groups(source, system, audit, tested)
         if self.fingerprints is None:
             yield _exact_copies_only(system, audit)
-
-    def _is_another_published(self, audit: Audit) -> bool:
-        entry = audit.corpus.entry
-        return bool(entry and self.published and entry.name != self.published)
 
     def _is_identical(self, clips: pd.DataFrame) -> pd.Series:
         return _short_hashes(clips).isin(self.sounds)
@@ -99,13 +130,15 @@ class TrainingSet:
             message += f" For {edited:,} of them, it had the same recording in an edited form."
         yield Finding("trained_on_test", "error", audit.corpus.name, message, tuple(ids))
 
-    def _shared_groups(self, system: str, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
-        if self._is_another_published(audit):
+    def _shared_groups(
+        self, source: _Source, system: str, audit: Audit, tested: pd.DataFrame
+    ) -> Iterator[Finding]:
+        if source.differs_from(audit):
             return  # each published corpus counts its own speakers from 1
-        unit = self.grouped_by
+        unit = source.grouped_by
         if unit not in tested:
             return
-        shared = tested[is_among(tested[unit], pd.Series(self.groups))]
+        shared = tested[is_among(tested[unit], pd.Series(source.groups))]
         if len(shared):
             names = sorted(set(shared[unit]))
             message = (

@@ -329,6 +329,7 @@ def test_a_mistake_is_refused_before_any_audio_or_model(nothing_heavy, arguments
         ("evaluate demo -m acoustic --split corpora", "name at least two"),
         ("evaluate demo -m acoustic --scheme fuor", "Did you mean 'four'"),
         (f"evaluate demo -m probe:{WHISPER}+augmnt", "Did you mean 'augment'"),
+        ("evaluate demo -m acoustic --scheduler local:0", "Write local:N"),
         ("train demo nowhere -m acoustic --scheduler local:2", "nowhere is not a file"),
         ("train demo b=demo -m acoustic --split corpora", "only one system is trained"),
         ("train demo -m acoustic --scheme fuor", "Did you mean 'four'"),
@@ -343,3 +344,32 @@ def test_a_system_that_cannot_be_saved_is_refused_before_any_audio(monkeypatch, 
     monkeypatch.setattr(audit, "inspect_clips", lambda clips: pytest.fail("audio was decoded"))
     with pytest.raises(InputError, match="sav"):
         tonebench.train("demo", spy()[0], tmp_path)
+
+
+def test_a_pooled_system_knows_each_published_corpus_that_it_was_trained_on(corpora, tmp_path):
+    def published(name, as_entry):
+        return replace(tonebench.load(corpora[name]), name=name, entry=entry_named(as_entry))
+
+    folder = tonebench.train(
+        [published("a", "ravdess"), published("b", "emodb")], "acoustic", tmp_path
+    )
+    for entry, exposure in [("crema-d", "cross-corpus"), ("emodb", "in-distribution")]:
+        result = tonebench.evaluate(published("c", entry), folder)
+        assert set(result.scores["exposure"]) == {exposure}
+        assert bool(messages(result, "speaker_overlap")) == (entry == "emodb")
+
+
+def test_a_leaderboard_runs_a_finished_model_without_folds(corpora):
+    result = run_steps("leaderboard", corpus=[corpora["b"]], systems=[lambda samples: "sad"])
+    assert list(headline(result.scores)["n"]) == [16]
+
+
+def test_the_ladder_offers_the_classes_of_each_pair(corpora):
+    others = {name: renamed(corpora[name], name) for name in "bc"}
+    options = {"systems": ["acoustic"], "split": "speakers:2", "conditions": []}
+    result = run_steps(
+        "ladder", corpus=corpora["a"], transfer=others, transfer_pairs=True, **options
+    )
+    assert "classes:table+c" in set(result.scores["slice"])
+    assert "also tested on all of those" in result.methods()
+    assert result.to_latex().count("Trained on c") == 2

@@ -139,7 +139,8 @@ def test_each_corpus_has_a_ranking_of_its_own(tmp_path):
         ["two", "b", 1, "undeclared"],
         ["two", "a", 2, "cross-corpus"],
     ]
-    assert result.to_latex().count(r"\begin{table}") == 2
+    assert result.to_latex().count(r"\begin{table}") == 1
+    assert r"System & one & two & Mean \\" in result.to_latex()
     again = tonebench.score(tmp_path, corpora)
     pd.testing.assert_frame_equal(again.scores, result.scores)
     with pytest.raises(InputError, match="in more than one of one, two"):

@@ -25,6 +25,7 @@ from tonebench.report.formatting import (
     score_cell,
 )
 from tonebench.report.lookup import Comparison, Score, ScoreLookup
+from tonebench.report.matrix_table import CorpusMatrix
 from tonebench.report.panels import (
     Cell,
     Columns,
@@ -121,7 +122,20 @@ def build_report(record: Record) -> Report:
     paper_tables = [
         table._replace(caption=" ".join([f"{table.caption}.", *warnings])) for table in tables
     ]
+    if len(tables) == len(rankings) and _is_matrix(record, rankings):
+        table = CorpusMatrix(record).paper_table()
+        further = [warning for warning in dict.fromkeys(warnings) if warning not in table.caption]
+        paper_tables = [table._replace(caption=" ".join([table.caption, *further]))]
     return Report(f"Comparison of {len(runs)} runs", [summary], panels, paragraph, paper_tables)
+
+
+def _is_matrix(record: Record, rankings: Sequence[_Ranking]) -> bool:
+    """Whether each of several corpora has one ranking, and nothing but its plain scores."""
+    corpora = record.provenance["corpora"].values()
+    is_plain = record.scores["trained_on"].isna() & record.scores["condition"].eq("none")
+    is_described = all("grouped_by" in part["corpus"] for part in corpora)
+    ranked = [ranking.scores[0].corpus for ranking in rankings]
+    return 1 < len(corpora) == len(ranked) == len(set(ranked)) and is_plain.all() and is_described
 
 
 def _declare_metrics() -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from tonebench.corpora.audit import audit_corpus
-from tonebench.corpora.corpus import Corpus, grouped_by
+from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.own_table import LoadOptions
 from tonebench.corpora.pooling import pool_corpora, pooled_training_clips
 from tonebench.corpora.schemes import SchemeSource
@@ -63,8 +63,4 @@ def training_material(
 
     pool = pool_corpora(audits)
     clips, findings = pooled_training_clips(pool)
-    # A later test corpus has its speakers under their own names, and not under the pool's.
-    remembered = clips.copy()
-    if grouped_by(clips) != "clip":
-        remembered[grouped_by(clips)] = pool.origins["group"].loc[clips["id"]].array
-    return clips, TrainingSet.of(pool.whole, remembered), by_severity(findings)
+    return clips, TrainingSet.of_pool(pool, clips), by_severity(findings)

@@ -126,4 +126,6 @@ def record(
         tonebench.Result(record).save("reports/mine")
         ```
     """
+    if not parameters.get("transfer_pairs"):
+        parameters = {name: value for name, value in parameters.items() if name != "transfer_pairs"}
     return record_run("ladder", [*rungs, record_systems(base.systems)], parameters)

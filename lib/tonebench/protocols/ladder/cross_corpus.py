@@ -10,6 +10,7 @@ from tonebench.corpora.own_table import LoadOptions
 from tonebench.evaluation.fitting import Evaluation
 from tonebench.evaluation.sources import Corpora, load_corpora
 from tonebench.evaluation.transfer import evaluate_transfer
+from tonebench.protocols.ladder.pairs import evaluate_pairs, pair_items
 from tonebench.records import Record
 from tonebench.report.corpus_results import CorpusResults
 from tonebench.report.formatting import BOLD_NOTE
@@ -30,6 +31,7 @@ def align(
     seed: int = 0,
     download: bool = False,
     skip_unreadable: bool = False,
+    pairs: bool = False,
 ) -> tuple[AlignedCorpora | None, AlignedCorpora | None]:
     """Audit the corpora of rungs 2 and 3, on the classes that they share with the main corpus.
 
@@ -40,6 +42,7 @@ def align(
         seed: The seed of their folds.
         download: Whether to fetch an open corpus that this machine lacks.
         skip_unreadable: Whether to leave unreadable files out, with a finding, and go on.
+        pairs: Whether rung 3 also tests each pair of corpora on all the classes that it shares.
 
     Returns:
         The corpora for the step `domain`, and those for `transfer`. Either may be None.
@@ -58,7 +61,7 @@ def align(
         deployment = alignment.align(checked, domain_corpora, seed, skip_unreadable)
     others = None
     if other_corpora:
-        others = alignment.align(checked, other_corpora, seed, skip_unreadable)
+        others = alignment.align(checked, other_corpora, seed, skip_unreadable, pairs)
 
     # Refuse a corpus that leaves nothing to train on, before any model is loaded.
     for aligned in filter(None, (deployment, others)):
@@ -110,6 +113,7 @@ def transfer(base: Evaluation, others: AlignedCorpora | None) -> Record:
     record = evaluate_transfer(
         base.systems, others, base.seed, both_ways=True, home_slice=SHARED_CLASSES
     )
+    record += evaluate_pairs(base, others)
     return replace(record, provenance={"transfer": others.provenance()})
 
 
@@ -141,7 +145,8 @@ def transfer_panel(scores: ScoreLookup, results: CorpusResults) -> Panel:
     plots = Columns([matrix.plot() for matrix in matrices])
     tables = [matrix.table() for matrix in matrices]
     note = _note(aligned["classes"])
-    return panel._replace(answer=matrices[0].answer(), items=[note, plots, *tables])
+    by_pair = pair_items(scores.record, aligned, results)
+    return panel._replace(answer=matrices[0].answer(), items=[note, plots, *tables, *by_pair])
 
 
 def _note(classes: list[str]) -> str:

@@ -85,6 +85,8 @@ def _methods_after_holdout(scores: ScoreLookup, unit: str) -> Iterator[str]:
                 "whole of one corpus and tested on another, with no adaptation; on its own corpus "
                 "it was tested on held-out folds."
             )
+    if "pairs" in provenance.get("transfer", {}):
+        yield "Each pair of corpora that shares more classes was also tested on all of those."
     if conditions := provenance.get("conditions"):
         described = "; ".join(f"{name}: {conditions[name]['description']}" for name in conditions)
         yield f"The holdout's fits were tested under conditions seeded per clip ({described})."

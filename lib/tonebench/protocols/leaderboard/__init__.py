@@ -177,8 +177,8 @@ def predict(
     """
     if not systems:
         return []
-    holdout.open_systems(systems)  # refuse a misspelt one before any audio is read
-    audits = [holdout.audit(board.corpus, split, seed=seed) for board in data]
+    opened = holdout.open_systems(systems)  # refuse a misspelt one before any audio is read
+    audits = [holdout.audit(board.corpus, split, seed=seed, systems=opened) for board in data]
     entries = []
     for audit in audits:
         opened = holdout.open_systems(systems)

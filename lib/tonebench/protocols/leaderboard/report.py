@@ -1,7 +1,6 @@
 """The report of a leaderboard, which ranks each corpus apart."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import pairwise
 
 import pandas as pd
@@ -11,9 +10,10 @@ from tonebench.protocols.leaderboard.scores import KNOWN_CLASSES, ORUK_METRICS
 from tonebench.records import Record
 from tonebench.report import analysis, sentences
 from tonebench.report.assembly import closing_panels
-from tonebench.report.corpus_results import CorpusResults
+from tonebench.report.corpus_results import CorpusResults, results_by_corpus
 from tonebench.report.formatting import metric_heading, metric_in_sentence, percent, score_cell
 from tonebench.report.headline import headline_columns, headline_table, paper_table
+from tonebench.report.matrix_table import CorpusMatrix
 from tonebench.report.methods import has_first_rules, methods
 from tonebench.report.panels import Cell, Item, Panel, Paragraph, Report, ReportTable, Row, Summary
 from tonebench.wording import count, listing
@@ -31,7 +31,7 @@ _CHECKS = {
 
 def build_report(record: Record) -> Report:
     """Turn a leaderboard's record into panels."""
-    corpora = [_results_on(record, name) for name in record.provenance["corpora"]]
+    corpora = list(results_by_corpus(record).values())
     several = len(corpora) > 1
     summaries = []
     panels = []
@@ -54,27 +54,12 @@ def build_report(record: Record) -> Report:
     if several:
         note = (
             "Each corpus has a ranking of its own. Scores on different corpora are not comparable, "
-            "and are not averaged."
+            "so their mean only orders the systems."
         )
+        paper_tables = [CorpusMatrix(record).paper_table()]
     return Report(
         f"{kind} on {titles}", summaries, panels, "\n\n".join(paragraphs), paper_tables, note
     )
-
-
-def _results_on(record: Record, corpus: str) -> CorpusResults:
-    def rows_of(table: pd.DataFrame) -> pd.DataFrame:
-        return table[table["corpus"] == corpus] if len(table) else table
-
-    tables = {name: rows_of(table) for name, table in record.tables.items()}
-    part = replace(
-        record,
-        provenance=record.provenance | record.provenance["corpora"][corpus],
-        findings=[finding for finding in record.findings if finding.corpus == corpus],
-        scores=rows_of(record.scores),
-        comparisons=rows_of(record.comparisons),
-        tables={name: table for name, table in tables.items() if len(table)},
-    )
-    return CorpusResults(part)
 
 
 def _summary(results: CorpusResults, heading: str) -> Summary:
