@@ -12,7 +12,7 @@ import pytest
 import tonebench
 from tonebench import protocols
 
-MODULES = ["tonebench", "tonebench.tour"]
+MODULES = ["tonebench", "tonebench.plot", "tonebench.tour"]
 MODULES += [
     f"tonebench.protocols.{found.name}" for found in pkgutil.iter_modules(protocols.__path__)
 ]

@@ -74,7 +74,7 @@ __all__ = [
 DEFAULT_SYSTEMS = ("acoustic", "probe:openai/whisper-tiny")
 
 _PathLike = str | os.PathLike[str]
-_Predictions: TypeAlias = _PathLike | pd.DataFrame | pd.Series
+_Predictions: TypeAlias = _PathLike | pd.DataFrame | pd.Series | Result
 
 
 def load(corpus: CorpusSource, *, split: _PathLike | None = None, download: bool = False) -> Corpus:
@@ -258,8 +258,8 @@ def score(
     It needs no audio. Each option from `legend` to `subset` is a mapping, or text such as `a=b`.
 
     Args:
-        predictions: A file, a run's folder, a DataFrame or a Series indexed by id; or a list of
-            them, or a mapping from systems' names.
+        predictions: A file, a run's folder, a `Result`, a DataFrame or a Series indexed by id; or a
+            list of them, or a mapping from systems' names.
         corpus: The true labels: a name, a folder, a table's file or a DataFrame. Several, as a
             list or a mapping from names, are each ranked apart.
         scheme: Which classes to merge or drop: one of `available("schemes")`, a file or a mapping.

@@ -17,11 +17,13 @@ from tonebench.corpora.joining import Join, join_corpora
 from tonebench.corpora.legend import Legend
 from tonebench.errors import InputError
 from tonebench.evaluation.prediction_columns import ColumnReader, Vocabulary
+from tonebench.evaluation.selection import require_predictions
 from tonebench.evaluation.sources import named_sources, on_disk
 from tonebench.folders import expand_user
 from tonebench.records import (
     PREDICTIONS,
     Finding,
+    HoldsRecord,
     Json,
     Record,
     read_exposure,
@@ -35,7 +37,7 @@ from tonebench.wording import count, listing, suggestion
 
 MAX_SYSTEMS = 100
 
-_Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
+_Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series | HoldsRecord
 PredictionSources: TypeAlias = _Source | Sequence[_Source] | Mapping[str, _Source]
 
 _OPTION = "--column"
@@ -131,7 +133,7 @@ def _split_corpus_suffix(name: str, corpora: Sequence[Corpus]) -> tuple[str, Seq
 
 
 class _PredictionFile:
-    """A file, a saved run or a DataFrame. `name` is the user's for it, and may be empty."""
+    """A file, a saved run, a Result or a DataFrame. `name` is the user's, and may be empty."""
 
     def __init__(self, name: str, source: _Source, number: int, headers: Mapping[str, str]) -> None:
         self._name = name
@@ -150,6 +152,9 @@ class _PredictionFile:
             self._default_name = "predictions" if number == 1 else f"predictions {number}"
             self.table = _read_table(_as_frame(source), headers, name or self._default_name)
             self._provenance = {"file": "DataFrame"}
+            if isinstance(source, HoldsRecord):
+                self._run = source._record
+                self._provenance = {"file": "Result"}
 
     def split_by_system(self, corpora: Sequence[Corpus]) -> Iterator[tuple[str, Table]]:
         """Yield each system's name and rows."""
@@ -239,12 +244,15 @@ def _table_path(source: str | os.PathLike[str]) -> Path:
 
 
 def _as_frame(source: object) -> pd.DataFrame:
+    if isinstance(source, HoldsRecord):
+        return require_predictions(source._record)
     if isinstance(source, pd.Series):
         return source.rename_axis("id").to_frame("prediction")
     if isinstance(source, pd.DataFrame):
         return source
     raise InputError(
-        f"Predictions are a file, a run's folder or a DataFrame, not a {type(source).__name__}."
+        "Predictions are a file, a run's folder, a Result or a DataFrame, not a "
+        f"{type(source).__name__}."
     )
 
 

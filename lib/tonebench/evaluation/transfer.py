@@ -46,7 +46,8 @@ def evaluate_transfer(
     """
     audits = {audit.corpus.name: audit for audit in aligned.corpora}
     home = aligned.corpora[0].corpus.name
-    records = [Record(findings=aligned.findings)]
+    clips = {name: audit.corpus.clips for name, audit in audits.items()}
+    records = [Record(findings=aligned.findings, clips=clips)]
     for system in systems:
         if system.learns:
             matrix = _train_and_test(system, aligned, seed, both_ways, test_ids or {})

@@ -217,6 +217,7 @@ def _transfer_to(trained: TrainedSystems, pair: AlignedCorpora) -> Record:
         scores=pd.concat(scores),
         comparisons=comparison_table(_compare_recalls(on_target, on_source, versus)),
         predictions=on_target,
+        clips={target.corpus.name: target.corpus.clips},
         findings=[*pair.findings, *best.system.findings(target, target.clips)],
     )
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pandas as pd
 
+from tonebench.corpora.attributes import DEFAULT_ATTRIBUTES, group_names
 from tonebench.corpora.audit import Audit
-from tonebench.corpora.corpus import MAX_SLICE_VALUES, SLICED, slices_of
+from tonebench.corpora.corpus import MAX_SLICE_VALUES, slices_of
 from tonebench.errors import InputError
 from tonebench.evaluation.comparison import compare_unpaired
 from tonebench.evaluation.fitting import Evaluation
@@ -19,16 +19,11 @@ from tonebench.report.formatting import BOLD_NOTE, gap_cell, score_cell
 from tonebench.report.lookup import ScoreLookup
 from tonebench.report.panels import Columns, Heading, Item, ReportTable, Row
 from tonebench.tables import name_key
-from tonebench.tables.text import to_numbers
 from tonebench.wording import listing, suggestion
 
 # With fewer clips or fewer speakers than these, a group is marked as small.
 MIN_CLIPS = 50
 MIN_SPEAKERS = 5
-
-_DEFAULT_ATTRIBUTES = ("duration", *SLICED, "accent", "age")
-_NEVER_BINNED = ("id", "label", "speaker", "dialogue", "sentence", "source", "split")
-_MAX_UNBINNED_VALUES = 8
 
 
 def group(checked: Audit, columns: str | Sequence[str] = ()) -> pd.DataFrame:
@@ -53,7 +48,7 @@ def group(checked: Audit, columns: str | Sequence[str] = ()) -> pd.DataFrame:
     if "sex" in clips:
         column_of.setdefault("gender", "sex")
 
-    attributes = {name: column_of[name] for name in _DEFAULT_ATTRIBUTES if name in column_of}
+    attributes = {name: column_of[name] for name in DEFAULT_ATTRIBUTES if name in column_of}
     requested = {}
     for name in [columns] if isinstance(columns, str) else columns:
         column = column_of.get(name_key(name))
@@ -66,7 +61,7 @@ def group(checked: Audit, columns: str | Sequence[str] = ()) -> pd.DataFrame:
         if column not in attributes.values():
             attributes[column] = column
 
-    values = {name: _group_names(clips[column], name) for name, column in attributes.items()}
+    values = {name: group_names(clips[column], name) for name, column in attributes.items()}
     groups = slices_of(clips[["id"]].assign(**values), list(values))
     usable = [attributes[name] for name in groups.columns]
     for name, column in requested.items():
@@ -76,26 +71,6 @@ def group(checked: Audit, columns: str | Sequence[str] = ()) -> pd.DataFrame:
                 "among the test clips."
             )
     return groups
-
-
-def _group_names(column: pd.Series, attribute: str) -> pd.Series:
-    """Write a column as text. A number with many values becomes three ranges of similar size."""
-    text = column.astype("str").fillna("")
-    numbers, is_not_number = to_numbers(text)
-    if attribute in _NEVER_BINNED or is_not_number.any():
-        return text
-    amounts = pd.Series(numbers, column.index).replace([np.inf, -np.inf], np.nan)
-    known = amounts.notna()
-    write = "{:.12g}".format
-    if amounts.nunique() <= _MAX_UNBINNED_VALUES:
-        return amounts.map(write).where(known) if attribute in _DEFAULT_ATTRIBUTES else text
-
-    thirds = amounts.groupby(np.searchsorted(amounts.quantile([1 / 3, 2 / 3]), amounts))
-    decimals = max(0, 2 - int(np.log10(amounts.max() - amounts.min()) // 1))
-    low = thirds.transform("min").round(decimals).map(write)
-    high = thirds.transform("max").round(decimals).map(write)
-    unit = " s" if attribute == "duration" else ""
-    return (low + "–" + high + unit).where(known)
 
 
 def slices(base: Evaluation, groups: pd.DataFrame) -> Record:

@@ -350,5 +350,6 @@ def record(
         comparisons=comparisons,
         tables={name: pd.concat(parts, ignore_index=True) for name, parts in tables.items()},
         predictions=pd.concat(predictions, ignore_index=True),
+        clips={board.corpus.name: board.clips for board in boards},
     )
     return stamp_record(run, "leaderboard", parameters)

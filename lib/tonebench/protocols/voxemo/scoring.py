@@ -56,7 +56,8 @@ def score(predictions: pd.DataFrame, materials: Sequence[SampledCorpus]) -> Reco
         hard.table("macro_f1", "parse_failure", intervals=True)
         ```
     """
-    records = [Record(predictions=predictions)]
+    clips = {sample.corpus.name: sample.corpus.clips for sample in materials}
+    records = [Record(predictions=predictions, clips=clips)]
     for sample in materials:
         on_corpus = predictions[predictions["corpus"] == sample.corpus.name]
         for _, rows in on_corpus.groupby("system", sort=False):
