@@ -1,11 +1,13 @@
 """tonebench: how good is a speech-emotion system, really?"""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tonebench.about import VERSION as __version__
 from tonebench.errors import InputError
 
 if TYPE_CHECKING:
+    from tonebench import plot
     from tonebench.api import (
         Probe,
         Result,
@@ -41,6 +43,7 @@ __all__ = [
     "learning_curve",
     "load",
     "notebook_parameters",
+    "plot",
     "publish",
     "reopen",
     "run",
@@ -53,6 +56,8 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that `tonebench --help` does not wait for pandas.
+    if name == "plot":
+        return import_module("tonebench.plot")
     if name in __all__:
         from tonebench import api
 

@@ -208,3 +208,12 @@ def test_it_is_ranked_and_trained_in_the_other_benchmarks(clips):
     assert set(ranked.ranks["system"]) == {"mine", "svm"}
     trained = run_steps("deepdialogue", systems=systems, per_class=12, probe="acoustic")
     assert {"mine", "svm"} <= set(trained.scores["system"])
+
+
+def test_deepdialogue_trains_nothing_that_it_could_not_save(tmp_path):
+    class Untouchable(Remembering):
+        def fit(self, train):
+            pytest.fail("it was trained")
+
+    with pytest.raises(InputError, match="cannot be saved"):
+        run_steps("deepdialogue", systems=[Untouchable()], per_class=12, save=tmp_path / "best")

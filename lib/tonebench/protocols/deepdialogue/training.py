@@ -64,13 +64,20 @@ class TrainedSystems:
         return self.evaluation.models[accuracy.idxmax()][0]
 
 
-def fit(systems: Sequence[System], study: TransferData, *, seed: int = 0) -> TrainedSystems:
+def fit(
+    systems: Sequence[System],
+    study: TransferData,
+    *,
+    seed: int = 0,
+    save: str | os.PathLike[str] | None = None,
+) -> TrainedSystems:
     """Train each system once, and predict the validation and test clips.
 
     Args:
         systems: What `open_systems` returns.
         study: What `audit` returns.
         seed: The seed of every fit, here and in `baseline`.
+        save: The folder that `save_best` will get. If saving there would fail, nothing is trained.
 
     Returns:
         The trained systems, of which the `best` is chosen by validation accuracy.
@@ -80,6 +87,10 @@ def fit(systems: Sequence[System], study: TransferData, *, seed: int = 0) -> Tra
         trained = deepdialogue.fit(deepdialogue.open_systems(systems), data)
         ```
     """
+    if save is not None:
+        saved.SYSTEM_FOLDER.check(save)
+        for system in systems:
+            system.check_saveable()
     audit = study.audit
     check_systems(systems, audit)
     folds = single_fold(study.train, audit.tested_clips(), "1")
