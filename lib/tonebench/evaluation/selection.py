@@ -80,7 +80,7 @@ def known_names(role: str, names: object, known: Iterable[str]) -> list[str]:
                 f"This result has no {role} {name!r} here. It has "
                 f"{listing(known, limit=12) or 'none'}.{suggestion(name, known)}"
             )
-    return list(dict.fromkeys(wanted))
+    return list(dict.fromkeys(map(str, wanted)))
 
 
 def only_value(rows: pd.DataFrame, column: str) -> str:

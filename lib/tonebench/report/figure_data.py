@@ -213,8 +213,8 @@ def noise_curves(record: Record, system: Names, metric: str, kind: Names) -> Noi
     """Gather the scores under each condition that adds noise once, and on the same clips clean."""
     levels = {}
     for name in record.provenance.get("conditions", {}):
-        if level := _noise_level(name):
-            levels[name] = level
+        if found := _noise_level(name):
+            levels[name] = found
     if not levels:
         raise InputError(
             "This result has no scores under noise. Run the ladder with conditions such as "
@@ -222,7 +222,7 @@ def noise_curves(record: Record, system: Names, metric: str, kind: Names) -> Noi
         )
     if kind is not None:
         kinds = known_names("kind of noise", kind, (noise for noise, _ in levels.values()))
-        levels = {name: level for name, level in levels.items() if level[0] in kinds}
+        levels = {name: pair for name, pair in levels.items() if pair[0] in kinds}
 
     scores = record.scores
     noisy = metric_scores(scores[scores["condition"].isin(levels)], metric, "under noise")

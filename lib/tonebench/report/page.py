@@ -84,10 +84,11 @@ def _as_svg(plot: Plot) -> bytes:
     import matplotlib.style
     import seaborn
     from matplotlib.figure import Figure
+    from matplotlib.rcsetup import cycler
 
     svg = io.BytesIO()
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    colours = {"axes.prop_cycle": matplotlib.cycler(color=seaborn.color_palette("colorblind"))}
+    colours = {"axes.prop_cycle": cycler(color=seaborn.color_palette("colorblind"))}
     style = {**seaborn.axes_style("whitegrid"), **colours, **_PLOT_STYLE}
     with matplotlib.style.context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")

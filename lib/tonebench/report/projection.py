@@ -71,7 +71,7 @@ def _names_for(
     elif isinstance(labels, pd.Series):
         by = str(labels.name) if by == "label" and labels.name is not None else by
     else:
-        if not is_list_like(labels) or np.shape(labels) != (len(ids),):
+        if not is_list_like(labels) or np.array(labels, object).shape != (len(ids),):
             raise InputError(f"A list of labels needs one for each of {count(len(ids), 'row')}.")
         return group_names(pd.Series(labels), by)
 
