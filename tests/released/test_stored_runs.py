@@ -81,3 +81,10 @@ def test_every_run_reopens_and_shows_without_torch():
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program, *RUNS], check=True, capture_output=True)
+
+
+def test_the_table_of_a_dialogue_run_is_of_its_systems_and_not_of_its_recogniser():
+    result = tonebench.reopen(FIXTURES / "released" / "runs" / "emova")
+    recognisers = result.scores["system"][result.scores["condition"] == "recogniser"]
+    assert len(recognisers) == 1
+    assert not result.table().index.str.startswith(recognisers.item()).any()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tonebench.errors import InputError
+from tonebench.evaluation.recogniser import RECOGNISER
 from tonebench.metrics.classification import HEADLINE
 from tonebench.records import Record
 from tonebench.wording import listing, suggestion
@@ -39,6 +40,7 @@ def score_matrix(record: Record, metric: str | None = None) -> pd.DataFrame:
 def main_metric(record: Record) -> str:
     """Name the metric that orders a run's systems: one that every corpus has, if there is one."""
     scores = _overall(record.scores)
+    scores = scores[scores["condition"] != RECOGNISER]  # which is the instrument's own score
     if scores.empty:
         raise InputError("This result has no scores, so it has no table of them.")
     ranked_by = record.tables.get("ranks", pd.DataFrame()).get("metric", [])
