@@ -52,4 +52,6 @@ dependencies:
   - pip
   - pip:
       - opencc>=1.1
+      - praatio>=6.2
+      - silero-vad>=6.3,<7
       - -e .[dask,faces,llm,test]

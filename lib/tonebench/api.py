@@ -22,10 +22,15 @@ from tonebench.evaluation.sources import Corpora
 from tonebench.folders import expand_user
 from tonebench.models.cluster import use_scheduler
 from tonebench.parts import features, folds
+from tonebench.predicting import predict
 from tonebench.progress import say
 from tonebench.protocols import holdout, leaderboard
 from tonebench.protocols.holdout import arguments
-from tonebench.protocols.holdout.training import check_training, training_material
+from tonebench.protocols.holdout.training import (
+    check_training,
+    training_material,
+    with_training_facts,
+)
 from tonebench.records import Finding, Record, by_severity
 from tonebench.report import site
 from tonebench.report.folder import RUN_FOLDER
@@ -62,6 +67,7 @@ __all__ = [
     "learning_curve",
     "load",
     "notebook_parameters",
+    "predict",
     "publish",
     "reopen",
     "run",
@@ -375,7 +381,8 @@ def train(
     for finding in findings:
         subject = f"{finding.corpus}: " if len(corpora) > 1 else ""
         say(printable(f"{finding.severity}: {subject}{finding.message}"))
-    return saved.save(out, opened.saved_files(clips, seed), trained_on, seed)
+    stored = with_training_facts(opened.saved_files(clips, seed), clips)
+    return saved.save(out, stored, trained_on, seed)
 
 
 def publish(folder: _PathLike = REPORTS) -> Path:

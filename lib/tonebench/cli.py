@@ -69,6 +69,9 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     _train_options(
         command("train", _train, "train a system on corpora, and save it for later runs")
     )
+    _predict_options(
+        command("predict", _predict, "apply a finished system to audio without labels")
+    )
     _audit_options(command("audit", _audit, "check a corpus and a split; exit 1 on an error"))
     _score_options(command("score", _score, "score and rank existing predictions; needs no audio"))
     _compare_options(command("compare", _compare, "join saved runs, and test their differences"))
@@ -179,6 +182,42 @@ def _train(options: argparse.Namespace) -> int:
     tonebench.use_scheduler(options.scheduler)
     folder = tonebench.train(**_keywords(options, "scheduler"))
     print(f"Saved: {folder}")
+    return 0
+
+
+def _predict_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("audio", nargs="+", help="audio or video files, folders, a corpus, or a table with path")
+    add(
+        "-m",
+        "--system",
+        required=True,
+        help="a folder that `tonebench train` saved, or a system that needs no training",
+    )
+    add("--timeline", action="store_true", help="find the speech, and cut it at pauses")
+    add("--window", type=float, metavar="SECONDS", help="a timeline in fixed windows instead")
+    add("--hop", type=float, metavar="SECONDS", help="between windows' starts (default: --window)")
+    add("--channels", action="store_true", help="a timeline of each channel on its own")
+    add("--classes", help="what a language model may choose from, such as angry,happy,sad")
+    add("--scheduler", help=_SCHEDULER)
+    add(
+        "--out",
+        metavar="FILE",
+        action="append",
+        help=".csv, .parquet, .jsonl, .txt for Audacity, or .TextGrid; {id} in the name gives one "
+        "for each recording; repeatable (default: print CSV)",
+    )
+
+
+def _predict(options: argparse.Namespace) -> int:
+    from tonebench.tables import to_csv
+
+    rows = tonebench.predict(**_keywords(options))
+    if options.out:
+        answered = int((rows["status"] == "ok").sum())
+        print(f"{answered:,} of {len(rows):,} rows have an answer: {', '.join(options.out)}")
+    else:
+        sys.stdout.write(to_csv(rows).decode().replace("\r\n", "\n"))
     return 0
 
 

@@ -16,9 +16,11 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from tonebench.corpora.locate import CorpusSource
+from tonebench.corpora.unlabelled import AudioSource
 from tonebench.errors import InputError
 from tonebench.evaluation.selection import Names, known_names, only_value
 from tonebench.metrics import METRICS
+from tonebench.protocols.predict import figure as timeline_figure
 from tonebench.records import Record
 from tonebench.report import figure_data, figures, group_scores
 from tonebench.report.figures import Point
@@ -39,6 +41,7 @@ __all__ = [
     "reliability",
     "scores",
     "scores_by",
+    "timeline",
     "transfer",
 ]
 
@@ -337,6 +340,41 @@ def feature_map(
     return axes
 
 
+def timeline(
+    rows: pd.DataFrame,
+    recording: str | None = None,
+    *,
+    channel: int | None = None,
+    start: float = 0,
+    end: float | None = None,
+    audio: AudioSource | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw a recording's waveform above the probability of each class over time.
+
+    Args:
+        rows: What `tonebench.predict` returns for a timeline.
+        recording: A value of the column `recording`, if it has several.
+        channel: A value of the column `channel`, if it has several.
+        start: The first second to show.
+        end: The last. By default, the recording's end.
+        audio: The recording, if `path` does not lead to it: a file, or `(samples, rate)`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The Axes. A black bar marks the audio that is out of distribution.
+
+    Example:
+        ```python
+        rows = tonebench.predict("interview.wav", "systems/mine", timeline=True)
+        tonebench.plot.timeline(rows, start=60, end=120)
+        ```
+    """
+    _check_axes(ax)
+    steps = timeline_figure.steps_to_draw(rows, recording, channel, start, end, audio)
+    return _draw(ax, partial(timeline_figure.draw_timeline, steps=steps), width=2 * _INCHES)
+
+
 def _record_of(result: Result) -> Record:
     if not isinstance(result, Result):
         raise InputError(
@@ -365,7 +403,7 @@ def _check_axes(ax: object) -> None:
         raise InputError(f"ax is one matplotlib Axes, and not a {type(ax).__name__}.")
 
 
-def _draw(ax: "Axes | None", draw: Callable[["Axes"], float]) -> "Axes":
+def _draw(ax: "Axes | None", draw: Callable[["Axes"], float], width: float = _INCHES) -> "Axes":
     """Draw on the user's Axes, or on a new figure, which Jupyter shows."""
     _check_axes(ax)
     if ax is not None:
@@ -374,7 +412,7 @@ def _draw(ax: "Axes | None", draw: Callable[["Axes"], float]) -> "Axes":
     from matplotlib import pyplot, rcParams, rcParamsDefault
 
     has_size = rcParams["figure.figsize"] != rcParamsDefault["figure.figsize"]
-    size = None if has_size else (_INCHES, _INCHES)
+    size = None if has_size else (width, _INCHES)
     figure, axes = pyplot.subplots(figsize=size, layout="constrained")
     height = draw(axes)
     if not has_size:

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
@@ -25,18 +27,31 @@ def refresh_seconds() -> float:
 class Bar(tqdm):
     """A tqdm bar with the time left, narrow enough for an 80-column terminal."""
 
+    is_hidden = False  # whether new bars are
+
     def __init__(self, iterable: object = None, **options: object) -> None:
         # These win over what a caller passes, which may be the Hugging Face hub's client.
         arguments: dict[str, Any] = options | {
             "iterable": iterable,
             "bar_format": _BAR_FORMAT,
             "mininterval": refresh_seconds(),
-            "disable": False,
+            "disable": Bar.is_hidden,
             # A fixed size, because tqdm draws nothing in a terminal that reports none.
             "ncols": 160,
             "nrows": 24,
         }
         super().__init__(**arguments)
+
+
+@contextmanager
+def inner_bars_hidden() -> Iterator[None]:
+    """Hide new bars, while one that is already open shows the progress of the whole."""
+    was_hidden = Bar.is_hidden
+    Bar.is_hidden = True
+    try:
+        yield
+    finally:
+        Bar.is_hidden = was_hidden
 
 
 def say(message: str) -> None:

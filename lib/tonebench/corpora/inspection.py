@@ -14,7 +14,14 @@ import pandas as pd
 from tonebench.cache import Cache, hash_file, hash_of
 from tonebench.corpora.corpus import Clip, span_of
 from tonebench.media import video
-from tonebench.media.audio import DECODER, SAMPLE_RATE, AudioError, read_audio, why_unopenable
+from tonebench.media.audio import (
+    DECODER,
+    NOT_A_FILE,
+    SAMPLE_RATE,
+    AudioError,
+    read_audio,
+    why_unopenable,
+)
 from tonebench.media.fingerprint import fingerprint
 from tonebench.progress import Bar
 
@@ -24,7 +31,6 @@ CLIPPED_SHARE = 0.005
 _FULL_SCALE = 0.98  # resampling rounds off a flat top
 _COLUMNS = ["problem", "duration", "audio_hash", "silent", "lossy", "clipped", "fingerprint"]
 _VIDEO_COLUMNS = ["problem", "seconds", "size", "sound_starts", "video_hash"]
-_NOT_A_FILE = "a folder or device, not a file"
 _MAX_THREADS = 4  # bounds how many long clips are in memory at once
 _MAX_QUEUED = 500
 
@@ -55,7 +61,7 @@ def _inspect_clip(
     span = span_of(clip)
     try:
         if path.exists() and not path.is_file():
-            return {"problem": _NOT_A_FILE}
+            return {"problem": NOT_A_FILE}
         key = hash_of([file_hash(path), span])
         cached = cache.get_json(key)
         if cached is not None:
@@ -69,13 +75,17 @@ def _inspect_clip(
         "problem": "",
         "duration": len(audio.samples) / SAMPLE_RATE,
         "audio_hash": audio.content_hash,
-        "silent": bool(np.std(audio.samples) < 10 ** (SILENCE_DBFS / 20)),
+        "silent": is_silent(audio.samples),
         "lossy": audio.lossy,
         "clipped": bool(np.mean(np.abs(audio.samples) >= _FULL_SCALE) > CLIPPED_SHARE),
         "fingerprint": fingerprint(audio.samples).hex(),
     }
     cache.put_json(key, inspection)
     return inspection
+
+
+def is_silent(samples: np.ndarray) -> bool:
+    return bool(np.std(samples) < 10 ** (SILENCE_DBFS / 20))
 
 
 def inspect_videos(files: pd.DataFrame) -> pd.DataFrame:
@@ -92,7 +102,7 @@ def inspect_videos(files: pd.DataFrame) -> pd.DataFrame:
 def _inspect_video(path: Path, cache: Cache) -> Mapping[str, object]:
     try:
         if path.exists() and not path.is_file():
-            return {"problem": _NOT_A_FILE}
+            return {"problem": NOT_A_FILE}
         key = hash_file(path)
         description = cache.get_json(key)
         if description is None:

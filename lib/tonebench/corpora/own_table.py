@@ -79,22 +79,14 @@ def corpus_from_table(table: Table, name: str, options: LoadOptions) -> Corpus:
     """Turn a table from `read_clip_table` into a corpus: its labels, paths, times and ids."""
     if table.kind != "table":
         table = table.find("label", ["preds"])
-    table = _without_empty_columns(table)
+    table = without_empty_columns(table)
     if list(table.rows) == ["label"]:
         table = table.numbered()
     table = columns.with_vague_id(table)
     rows, multilabel, findings = read_annotations(table, name, options.columns, options.legend)
     table = replace(table, rows=rows)
     table.require("path", "id")
-    needs_paths = options.audio or "id" not in rows
-    _refuse_empty_cells(table, needs_paths)
-
-    if options.audio:
-        rows = rows.assign(path=_find_audio(table))
-    times = columns.read_times(table) if needs_paths else {}
-    if "id" not in rows:
-        rows = rows.assign(id=_make_ids(rows["path"], times))
-    rows = rows.assign(**times)
+    rows = locate_clips(table, options.audio)
     rows, repeats = columns.without_repeats(table, rows, "values")
     if repeats:
         message = f"Dropped {count(repeats, 'row')} that repeated an earlier row exactly."
@@ -103,7 +95,20 @@ def corpus_from_table(table: Table, name: str, options: LoadOptions) -> Corpus:
     return make_corpus(name, rows, findings, multilabel=multilabel, by_position=by_position)
 
 
-def _without_empty_columns(table: Table) -> Table:
+def locate_clips(table: Table, audio: bool) -> pd.DataFrame:
+    """Return a table's rows with an id, any times in seconds, and with `audio`, a full path."""
+    rows = table.rows
+    needs_paths = audio or "id" not in rows
+    _refuse_empty_cells(table, needs_paths)
+    if audio:
+        rows = rows.assign(path=_find_audio(table))
+    times = columns.read_times(table) if needs_paths else {}
+    if "id" not in rows:
+        rows = rows.assign(id=make_ids(rows["path"], times))
+    return rows.assign(**times)
+
+
+def without_empty_columns(table: Table) -> Table:
     """Drop the columns with nothing in them, so that an empty `speaker` does not seem to be one."""
     empty = [name for name in table.rows if name != "label" and not table.rows[name].ne("").any()]
     return replace(table, rows=table.rows.drop(columns=empty))
@@ -150,7 +155,7 @@ def _find_audio(table: Table) -> pd.Series:
     return table.rows["id"].map(path_of)
 
 
-def _make_ids(paths: pd.Series, times: dict[str, np.ndarray]) -> pd.Series:
+def make_ids(paths: pd.Series, times: dict[str, np.ndarray]) -> pd.Series:
     """Name clips after their files' stems, and their times if they are only part of a file.
 
     Where stems clash, the paths below the folder that they all share take their place.

@@ -21,7 +21,9 @@ from tonebench.wording import count, listing
 
 # What a file's `status` column may say of a row without a prediction, and the status it gets.
 _FAILURES = {"missing": "missing", "unparsed": "unparsed"}
-_FAILURES |= dict.fromkeys(("failed", "failure", "fail", "error", "timeout"), "failed")
+_FAILURES |= dict.fromkeys(
+    ("failed", "failure", "fail", "error", "timeout", "unreadable"), "failed"
+)
 _GRADES = ("correct", "right", "pass")  # beside these, "error" means a wrong answer
 
 

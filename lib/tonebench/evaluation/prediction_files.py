@@ -204,6 +204,7 @@ class _PredictionFile:
         run_exposure, run_findings = self._recorded_by_run(table, corpus)
         exposure = _single_value(table, "exposure") or run_exposure
         joined_by = "position" if table.kind == "list" else table.headers[join.column]
+        was_tested = self._run is not None and not self._run.scores.empty
         return SystemPredictions(
             system,
             corpus.name,
@@ -214,7 +215,7 @@ class _PredictionFile:
             condition=condition,
             scheme=_single_value(table, "scheme"),
             classes=reader.classes,
-            defines_test_set=bool(self._run) or (table.kind == "selection" and corpus.by_position),
+            defines_test_set=was_tested or (table.kind == "selection" and corpus.by_position),
         )
 
     def _recorded_by_run(self, table: Table, corpus: Corpus) -> tuple[str, list[Finding]]:

@@ -5,10 +5,11 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 import soundfile
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
 
 SAMPLE_RATE = 16_000
 MAX_SECONDS = 30 * 60
+MAX_STREAM_SECONDS = 48 * 3600
 MIN_SOURCE_RATE = 1000
+NOT_A_FILE = "a folder or device, not a file"
 
 # Best copy first, for corpora that ship a clip in several formats.
 _LOSSLESS_SUFFIXES = (".wav", ".wave", ".flac", ".aiff", ".aif", ".sph", ".au", ".caf")
@@ -37,6 +40,8 @@ _BLOCK_FRAMES = 2**18
 _OVERRUN_SECONDS = 0.1  # by which a span may pass the end, since annotations are rounded
 _LOSSLESS_CODECS = ("pcm", "float", "double", "flac", "alac")
 _CUT_SHORT = "cut short: the file ends before its audio does"
+TOO_LONG_FOR_A_CLIP = f"longer than {MAX_SECONDS // 60} minutes, the limit for a clip"
+_TOO_LONG_FOR_A_STREAM = f"longer than {MAX_STREAM_SECONDS // 3600} hours, the limit for a timeline"
 # How files start that often stand in the place of a clip, in lower case.
 _NOT_MEDIA = {
     b"version https://git-lfs": "a Git LFS pointer, not {medium}: run `git lfs pull`",
@@ -66,20 +71,66 @@ class Audio:
         return hashlib.sha256(self.samples.data).hexdigest()
 
 
+class _OpenFile(NamedTuple):
+    """A file that is being decoded."""
+
+    rate: int
+    lossy: bool
+    seconds: float  # by its header, which may be an estimate, or 0
+    blocks: Iterator[np.ndarray]  # each of samples × channels
+
+
 def read_audio(path: Path, span: Span | None = None) -> Audio:
     """Decode a file or a span of it: with libsndfile if that knows the format, or else FFmpeg."""
+    with _open(path, span) as file:
+        blocks = _at_most(file.blocks, file.rate, MAX_SECONDS, TOO_LONG_FOR_A_CLIP)
+        samples = np.concatenate(list(_resample(map(_to_mono, blocks), file.rate)))
+        return Audio(samples, file.lossy)
+
+
+def stream_audio(
+    path: Path, span: Span | None = None, channels: bool = False
+) -> Iterator[np.ndarray]:
+    """Decode as `read_audio` does, a little at a time, so that a long recording fits in memory.
+
+    Each block is samples × channels. Without `channels`, they are mixed down to one.
+    """
+    with _open(path, span) as file:
+        blocks = _at_most(file.blocks, file.rate, MAX_STREAM_SECONDS, _TOO_LONG_FOR_A_STREAM)
+        if not channels:
+            blocks = (_to_mono(block)[:, None] for block in blocks)
+        yield from _resample(blocks, file.rate)
+
+
+def stated_seconds(path: Path) -> float:
+    """Return a file's length by its header, without decoding it, or 0 if that does not say."""
     try:
+        with _open(path, None) as file:
+            return min(file.seconds, MAX_STREAM_SECONDS)
+    except AudioError:
+        return 0
+
+
+@contextmanager
+def _open(path: Path, span: Span | None) -> Iterator[_OpenFile]:
+    """Open a file, and turn every fault in reading it into an `AudioError`."""
+    try:
+        if path.exists() and not path.is_file():
+            raise AudioError(NOT_A_FILE)
         with path.open("rb", buffering=0) as file:
             if reason := why_not_media(file, "audio"):
                 raise AudioError(reason)
             try:
                 # By descriptor, decoding needs no interpreter lock and threads can share the work.
                 sound = soundfile.SoundFile(os.dup(file.fileno()) if os.name == "posix" else file)
+                decoder = _open_with_libsndfile(sound, span)
             except soundfile.LibsndfileError:
                 file.seek(0)
-                return _read_with_ffmpeg(file, span)
-            with sound:
-                return _read_with_libsndfile(sound, span)
+                decoder = _open_with_ffmpeg(file, span)
+            with decoder as opened:
+                if opened.rate < MIN_SOURCE_RATE:
+                    raise AudioError(f"its header gives a sample rate of {opened.rate} Hz")
+                yield opened
     except OSError as error:
         raise AudioError(why_unopenable(error)) from error
 
@@ -108,31 +159,34 @@ def why_not_media(file: BinaryIO, medium: str) -> str | None:
     return None
 
 
-def _read_with_libsndfile(sound: soundfile.SoundFile, span: Span | None) -> Audio:
-    if _ends_early(sound.extra_info):
-        raise AudioError(_CUT_SHORT)
-    rate = sound.samplerate
-    try:
-        position = 0
-        if span and sound.seekable():
-            position = sound.seek(min(round(span[0] * rate), sound.frames))
-        blocks = _libsndfile_blocks(sound)
-        samples = _resample(_cut_to_span(blocks, rate, span, position), rate)
-    except soundfile.LibsndfileError as error:
-        raise AudioError(f"damaged or cut short ({error.error_string.strip('. ')})") from error
+@contextmanager
+def _open_with_libsndfile(sound: soundfile.SoundFile, span: Span | None) -> Iterator[_OpenFile]:
+    with sound:
+        if _ends_early(sound.extra_info):
+            raise AudioError(_CUT_SHORT)
+        rate = sound.samplerate
+        lossy = not sound.subtype.lower().startswith(_LOSSLESS_CODECS)
+        try:
+            position = 0
+            if span and sound.seekable():
+                position = sound.seek(min(round(span[0] * rate), sound.frames))
+            blocks = _cut_to_span(
+                _libsndfile_blocks(sound, is_whole=not span), rate, span, position
+            )
+            yield _OpenFile(rate, lossy, sound.frames / rate, blocks)
+        except soundfile.LibsndfileError as error:
+            raise AudioError(f"damaged or cut short ({error.error_string.strip('. ')})") from error
+
+
+def _libsndfile_blocks(sound: soundfile.SoundFile, is_whole: bool) -> Iterator[np.ndarray]:
+    """Yield the rest of the file."""
+    frames = 0
+    while len(block := sound.read(_BLOCK_FRAMES, dtype="float32", always_2d=True)):
+        frames += len(block)
+        yield block
     # An MP3's length can be an estimate, so only a plain shortfall counts.
-    if not span and len(samples) / SAMPLE_RATE < 0.9 * sound.frames / rate - 0.1:
+    if is_whole and 0 < frames < 0.9 * sound.frames - 0.1 * sound.samplerate:
         raise AudioError(_CUT_SHORT)
-    return Audio(samples, lossy=not sound.subtype.lower().startswith(_LOSSLESS_CODECS))
-
-
-def _libsndfile_blocks(sound: soundfile.SoundFile) -> Iterator[np.ndarray]:
-    """Yield the rest of the file as blocks of mono samples."""
-    while True:
-        block = sound.read(_BLOCK_FRAMES, dtype="float32", always_2d=True)
-        if not len(block):
-            return
-        yield block[:, 0] if sound.channels == 1 else block.mean(axis=1)
 
 
 def _ends_early(log: str) -> bool:
@@ -148,7 +202,8 @@ def _ends_early(log: str) -> bool:
     return declared > present + 1 and not is_streamed
 
 
-def _read_with_ffmpeg(file: BinaryIO, span: Span | None) -> Audio:
+@contextmanager
+def _open_with_ffmpeg(file: BinaryIO, span: Span | None) -> Iterator[_OpenFile]:
     import av
 
     try:
@@ -158,22 +213,23 @@ def _read_with_ffmpeg(file: BinaryIO, span: Span | None) -> Audio:
             stream = container.streams.audio[0]
             if stream.codec_context is None:
                 raise AudioError("audio in an unknown codec")
+            lossy = not stream.codec_context.name.startswith(_LOSSLESS_CODECS)
+            seconds = (container.duration or 0) / av.time_base
             blocks = _ffmpeg_blocks(container.decode(stream), stream.rate)
-            samples = _resample(_cut_to_span(blocks, stream.rate, span), stream.rate)
-            return Audio(samples, lossy=not stream.codec_context.name.startswith(_LOSSLESS_CODECS))
+            yield _OpenFile(stream.rate, lossy, seconds, _cut_to_span(blocks, stream.rate, span))
     except (av.FFmpegError, ValueError, OSError) as error:
         detail = getattr(error, "strerror", None) or first_line(error)
         raise AudioError(f"not audio in a known format, or damaged ({detail.lower()})") from error
 
 
 def _ffmpeg_blocks(frames: Iterable["AudioFrame"], rate: int) -> Iterator[np.ndarray]:
-    """Yield decoded frames as blocks of mono samples."""
+    """Yield decoded frames as blocks of float samples."""
     import av
 
     to_float = av.AudioResampler(format="flt", rate=rate)
     for frame in chain(frames, [None]):  # None flushes
         for converted in to_float.resample(frame):
-            yield converted.to_ndarray().reshape(converted.samples, -1).mean(axis=1)
+            yield converted.to_ndarray().reshape(converted.samples, -1)
 
 
 def _cut_to_span(
@@ -200,22 +256,38 @@ def _cut_to_span(
         )
 
 
-def _resample(blocks: Iterator[np.ndarray], rate: int) -> np.ndarray:
-    """Join blocks into one clip at 16 kHz. Refuse one that is empty, too long or not finite."""
-    if rate < MIN_SOURCE_RATE:
-        raise AudioError(f"its header gives a sample rate of {rate} Hz")
-    resampler = None if rate == SAMPLE_RATE else soxr.ResampleStream(rate, SAMPLE_RATE, 1)
-    resampled = []
-    samples_read = 0
+def _at_most(
+    blocks: Iterator[np.ndarray], rate: int, seconds: int, reason: str
+) -> Iterator[np.ndarray]:
+    """Pass blocks on, and refuse the file once they are longer than the limit."""
+    samples = 0
     for block in blocks:
-        samples_read += len(block)
-        if samples_read > MAX_SECONDS * rate:
-            raise AudioError(f"longer than {MAX_SECONDS // 60} minutes, the limit for a clip")
+        samples += len(block)
+        if samples > seconds * rate:
+            raise AudioError(reason)
+        yield block
+
+
+def _to_mono(block: np.ndarray) -> np.ndarray:
+    return block[:, 0] if block.shape[1] == 1 else block.mean(axis=1)
+
+
+def _resample(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
+    """Yield blocks at 16 kHz. Refuse audio that is empty or not finite."""
+    resampler = None
+    samples = 0
+    for block in blocks:
         if not np.isfinite(block).all():
             raise AudioError("some samples are not numbers")
-        resampled.append(block if resampler is None else resampler.resample_chunk(block))
-    if resampler is not None:
-        resampled.append(resampler.resample_chunk(np.zeros(0, np.float32), last=True))
-    if not any(len(block) for block in resampled):
+        if rate != SAMPLE_RATE:
+            channels = 1 if block.ndim == 1 else block.shape[1]
+            resampler = resampler or soxr.ResampleStream(rate, SAMPLE_RATE, channels)
+            block = resampler.resample_chunk(block)
+        samples += len(block)
+        yield block
+    if resampler:
+        block = resampler.resample_chunk(block[:0], last=True)
+        samples += len(block)
+        yield block
+    if not samples:
         raise AudioError("no audio frames")
-    return np.concatenate(resampled)

@@ -6,6 +6,7 @@ matplotlib's current style. seaborn takes a second to import, so it is imported 
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
@@ -294,6 +295,51 @@ def _marker_size() -> float:
     import matplotlib
 
     return matplotlib.rcParams["lines.markersize"]
+
+
+def waveform_and_probabilities(
+    axes: "Axes",
+    edges: np.ndarray,
+    peaks: np.ndarray,
+    probabilities: pd.DataFrame,
+    is_flagged: np.ndarray,
+) -> float:
+    """A waveform above stacked probabilities. Each has a value for every step between the edges."""
+    from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+    half_height = 0.22 * peaks / max(peaks.max(), 1e-9)
+    axes.stairs(1.3 + half_height, edges, baseline=1.3 - half_height, fill=True, color=_GREY)
+
+    handles: list[Artist] = []
+    below = np.zeros(len(peaks))
+    colours = _colours(axes, len(probabilities.columns))
+    for (_, values), colour in zip(probabilities.items(), colours, strict=True):
+        above = below + values.to_numpy(float)
+        handles.append(axes.stairs(above, edges, baseline=below, fill=True, color=colour))
+        below = above
+    names = list(probabilities.columns)
+    if is_flagged.any():
+        bar = axes.stairs(1.02 + 0.04 * is_flagged, edges, baseline=1.02, fill=True, color="black")
+        handles.append(bar)
+        names.append("out of distribution")
+    if handles:
+        labels = [_text(name, 28) for name in reversed(names)]
+        axes.legend(handles[::-1], labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+    axes.set(xlim=edges[[0, -1]], ylim=(0, 1.55), yticks=[0, 0.5, 1], ylabel="Probability")
+    _in_percent(axes.yaxis)
+    axes.grid(visible=False)
+    if edges[-1] - edges[0] < 300:
+        axes.set_xlabel("Time (s)")
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(steps=[1, 3, 6, 10]))
+        axes.xaxis.set_major_formatter(FuncFormatter(_as_clock))
+        axes.set_xlabel("Time (h:mm:ss)")
+    return 3.0
+
+
+def _as_clock(seconds: float, _position: int | None) -> str:
+    return str(timedelta(seconds=round(seconds)))
 
 
 def _colours(axes: "Axes", number: int) -> list["ColorType"]:

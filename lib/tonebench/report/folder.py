@@ -53,13 +53,18 @@ def read_run(folder: Path) -> Record:
             measures = from_csv(folder / MEASURES, lambda name: name in ("value", "weight"))
             record = replace(record, measures=measures)
         if (folder / PREDICTIONS).is_file():
-            predictions = from_csv(folder / PREDICTIONS, _is_probability)
+            predictions = from_csv(folder / PREDICTIONS, _is_number)
+            if "out_of_distribution" in predictions:
+                flags = predictions["out_of_distribution"].map({"True": True, "False": False})
+                predictions["out_of_distribution"] = flags.astype("boolean")
+            if "channel" in predictions:
+                predictions["channel"] = predictions["channel"].astype("Int64")
             record = replace(record, predictions=_with_empty_sets(predictions, record))
     return record
 
 
-def _is_probability(column: str) -> bool:
-    return column.startswith("p_") or column == "confidence"
+def _is_number(column: str) -> bool:
+    return column.startswith("p_") or column in ("confidence", "start", "end", "distance")
 
 
 def _with_empty_sets(predictions: pd.DataFrame, record: Record) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from tonebench.wording import count
 
 MAX_DOWNLOAD_BYTES = 5_000_000  # a page has to fit in an email
 _PLOT_INCHES = 4.4  # narrow enough to read on a phone
+_WIDE_PLOT_INCHES = 10
 _PLOT_STYLE = {
     "font.family": "sans-serif",
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
@@ -92,7 +93,8 @@ def _as_svg(plot: Plot) -> bytes:
     style = {**seaborn.axes_style("whitegrid"), **colours, **_PLOT_STYLE}
     with matplotlib.style.context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(_PLOT_INCHES, _PLOT_INCHES), layout="constrained")
+        width = _WIDE_PLOT_INCHES if plot.is_wide else _PLOT_INCHES
+        figure = Figure(figsize=(width, _PLOT_INCHES), layout="constrained")
         figure.set_figheight(plot.draw(figure.subplots()))
         figure.savefig(svg, format="svg", metadata=no_metadata)
     return svg.getvalue()

@@ -48,6 +48,7 @@ class Plot(NamedTuple):
     description: str  # for a reader who cannot see it
     caption: str = ""
     mp3: bytes = b""
+    is_wide: bool = False  # whether it takes the page's whole width
 
 
 class Example(NamedTuple):

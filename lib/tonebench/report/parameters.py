@@ -74,11 +74,11 @@ def _convert(name: str, value: object, annotation: str) -> object:
     if annotation.endswith(" | None"):
         return None if is_none(value) else _convert(name, value, annotation.removesuffix(" | None"))
     if of_list := re.fullmatch(r"list(?:\[(.+)\])?", annotation):
-        return [_convert(name, item, of_list[1] or _UNTYPED) for item in _as_list(name, value)]
+        return [_convert(name, item, of_list[1] or _UNTYPED) for item in as_list(name, value)]
     if of_dict := re.fullmatch(r"dict(?:\[\w+, (.+)\])?", annotation):
         items = as_mapping(name, value).items()
         return {key: _convert(name, item, of_dict[1] or _UNTYPED) for key, item in items}
-    converters = {"str": as_text, "bool": as_bool, "int": as_int, "float": _as_float}
+    converters = {"str": as_text, "bool": as_bool, "int": as_int, "float": as_float}
     return converters[annotation](name, value) if annotation in converters else value
 
 
@@ -108,7 +108,7 @@ def as_int(name: str, value: object) -> int:
     raise _wrong_type(name, value, "a whole number")
 
 
-def _as_float(name: str, value: object) -> float:
+def as_float(name: str, value: object) -> float:
     with suppress(ValueError):
         number = float(str(value))
         if math.isfinite(number):
@@ -116,7 +116,7 @@ def _as_float(name: str, value: object) -> float:
     raise _wrong_type(name, value, "a number")
 
 
-def _as_list(name: str, value: object) -> list[object]:
+def as_list(name: str, value: object) -> list[object]:
     if isinstance(value, str) and value.lstrip().startswith("["):
         value = parse_document(value, f"The parameter {name}")
     if isinstance(value, str):

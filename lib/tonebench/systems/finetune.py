@@ -187,7 +187,8 @@ class FineTune(System):
             "settings": self.settings,
             "fits": self._fits.histories(),
         }
-        return SavedFiles(description, files)
+        held_out = self.fit(clips, seed, validation).predict_held_out()
+        return SavedFiles(description, files, held_out)
 
 
 def _serialise(module: "nn.Module") -> bytes:

@@ -163,6 +163,8 @@ class LoraFineTune(Prompted):
 class SavedAdapter(Prompted):
     """A speech LLM with the adapter that an earlier run saved."""
 
+    saved: SavedFolder
+
     def __init__(self, spec: Specification, saved: SavedFolder) -> None:
         require_extra("llm", "peft")
 
@@ -184,17 +186,17 @@ class SavedAdapter(Prompted):
 
         chat = LocalChat(model, spec.value(AT_ONCE), (checksum, load_adapter))
         super().__init__(spec, chat, saved.method, [*LOCAL_OPTIONS, LIKELIHOOD], spec.exposure)
-        self._saved = saved
+        self.saved = saved
 
     def exposure(self, audit: Audit) -> str:
-        return self._saved.exposure(audit, self.declared_exposure)
+        return self.saved.exposure(audit, self.declared_exposure)
 
     def findings(self, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
         yield from super().findings(audit, tested)
-        yield from self._saved.training.leaks(self.name, audit, tested)
+        yield from self.saved.training.leaks(self.name, audit, tested)
 
     def provenance(self) -> dict[str, object]:
-        return super().provenance() | {"trained_on": self._saved.training.corpus}
+        return super().provenance() | {"trained_on": self.saved.training.corpus}
 
 
 def _open_base_model(location: str, revision: str, system: str) -> "LanguageModel":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from tonebench.corpora.corpus import groups_of
 from tonebench.corpora.folds import linked_groups
 from tonebench.errors import InputError
 from tonebench.models.features import Extractor, Features
-from tonebench.systems import ridge
+from tonebench.systems import distance, ridge
 from tonebench.systems.saved import (
     ENCODER,
     WEIGHTS,
@@ -136,10 +137,16 @@ class RidgeProbe(System):
     def saved_files(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
     ) -> SavedFiles:
-        """Return the weights, and a copy of the encoder if it is not on the hub."""
+        """Return the weights, a summary of the features, and the encoder if not on the hub."""
         trained = self.fit(clips, seed)
         weights = np.ascontiguousarray(trained.weights)
         files = {WEIGHTS: safetensors.numpy.save({"weights": weights})}
+
+        groups = linked_groups(clips, groups_of(clips))
+        folds = ridge.inner_folds(groups, clips["label"].to_numpy(), seed)
+        if summary := distance.summarise_features(self.features.vectors(clips), folds):
+            files[distance.FILE] = summary.to_bytes()
+        held_out = trained.predict_held_out().assign(fold=pd.Series(folds, clips.index))
 
         recipe = self.extractor.recipe
         features = {name: recipe[name] for name in _DEFINING_SETTINGS if name in recipe}
@@ -155,7 +162,7 @@ class RidgeProbe(System):
             "method": f"a {self.classifier} on {self.method}",
             "features": features,
         }
-        return SavedFiles(description, files)
+        return SavedFiles(description, files, held_out)
 
 
 def saved_family(description: Description) -> str | None:
@@ -179,10 +186,22 @@ def restore_probe(spec: Specification, saved: SavedFolder, extractor: Extractor)
         weights = safetensors.numpy.load((saved.folder / WEIGHTS).read_bytes())["weights"]
         if weights.shape[1] != len(classes):
             raise ValueError("its weights are for another number of classes")
+        summary = None
+        if distance.FILE in saved.description["files"]:
+            summary = distance.FeatureSummary.from_bytes(
+                (saved.folder / distance.FILE).read_bytes()
+            )
 
     features = Features(extractor, spec.name)
     trained = TrainedProbe(features, classes, weights, out_of_fold=pd.DataFrame())
-    return SavedClassifier(spec, saved, trained.probabilities, features.provenance)
+    distances = partial(_distances, summary, features) if summary else None
+    return SavedClassifier(spec, saved, trained.probabilities, features.provenance, distances)
+
+
+def _distances(
+    summary: distance.FeatureSummary, features: Features, clips: pd.DataFrame
+) -> np.ndarray:
+    return summary.distances(features.vectors(clips))
 
 
 def handcrafted_kind(

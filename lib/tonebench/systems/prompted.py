@@ -75,6 +75,7 @@ class Prompted(System):
     """
 
     learns = False
+    needs_classes = True
 
     def __init__(
         self,

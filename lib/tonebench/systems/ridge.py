@@ -76,7 +76,7 @@ class TunedRidge:
         """
         scores = np.zeros((len(PENALTIES), len(y_true), len(self.classes_)))
         usable = np.zeros(len(y_true), bool)
-        folds = assign_folds(groups, y_true, min(INNER_FOLDS, len(set(groups))), self.seed)
+        folds = inner_folds(groups, y_true, self.seed)
         for fold in np.unique(folds):
             held = folds == fold
             if len(set(y_true[~held])) > 1:
@@ -84,6 +84,11 @@ class TunedRidge:
                 scores[:, held] = with_copies[:, : held.sum()]
                 usable[held] = np.isin(y_true[held], y_true[~held])
         return scores, usable
+
+
+def inner_folds(groups: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
+    """Give each training clip the number of the fold in which its group is held out."""
+    return assign_folds(groups, labels, min(INNER_FOLDS, len(set(groups))), seed)
 
 
 def predict_probabilities(features: Vectors, weights: np.ndarray) -> np.ndarray:

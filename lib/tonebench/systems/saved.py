@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from tonebench.about import VERSION
@@ -19,6 +20,7 @@ from tonebench.corpora.fingerprints import StoredFingerprints
 from tonebench.errors import InputError
 from tonebench.folders import FolderKind
 from tonebench.records import Finding
+from tonebench.systems import distance
 from tonebench.systems.pretrained import Output, Pretrained
 from tonebench.systems.specification import EXPOSURE, SYSTEM_JSON, Kind, Option, Specification
 from tonebench.systems.system import SavedFiles, System
@@ -54,6 +56,7 @@ SYSTEM_FOLDER = FolderKind(
         SYSTEM_JSON,
         WEIGHTS,
         FINGERPRINTS,
+        distance.FILE,
         ENCODER,
         "adapter_model.safetensors",
         "adapter_config.json",
@@ -108,6 +111,15 @@ class SavedFolder:
                 f"{description['method']}, trained on {self.training.clips:,} clips of "
                 f"{self.training.corpus}"
             )
+
+    def summary(self) -> dict[str, object]:
+        """Say what the system was trained on, and how it did on held-out training speakers."""
+        return {
+            "corpus": self.training.corpus,
+            "clips": self.training.clips,
+            "classes": self.description["classes"],
+            "held_out": self.description.get("held_out"),
+        }
 
     def exposure(self, audit: Audit, declared: str | None) -> str:
         """Return the exposure on a corpus. On the training corpus, what is declared is ignored."""
@@ -194,8 +206,10 @@ class SavedClassifier(Pretrained):
     """A restored system that gives a probability for each of its classes.
 
     `probabilities` maps clips to a table with a column for each class, and `model_provenance`
-    describes the model and the work that it has done so far.
+    describes the model and the work that it has done so far. `distances` is as `System` has it.
     """
+
+    saved: SavedFolder
 
     def __init__(
         self,
@@ -203,9 +217,11 @@ class SavedClassifier(Pretrained):
         saved: SavedFolder,
         probabilities: Callable[[pd.DataFrame], pd.DataFrame],
         model_provenance: Callable[[], Mapping[str, object]],
+        distances: Callable[[pd.DataFrame], np.ndarray] | None = None,
     ) -> None:
         super().__init__(spec)
-        self._saved = saved
+        self._distances = distances
+        self.saved = saved
         self._probabilities = probabilities
         self._model_provenance = model_provenance
         with reporting_damage(saved.folder):
@@ -215,17 +231,20 @@ class SavedClassifier(Pretrained):
     def outputs(self, clips: pd.DataFrame) -> list[Output]:
         return self._probabilities(clips).to_dict("records")
 
+    def distances(self, clips: pd.DataFrame) -> np.ndarray | None:
+        return self._distances(clips) if self._distances else None
+
     def exposure(self, audit: Audit) -> str:
-        return self._saved.exposure(audit, self.declared_exposure)
+        return self.saved.exposure(audit, self.declared_exposure)
 
     def findings(self, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
-        yield from self._saved.training.leaks(self.name, audit, tested)
+        yield from self.saved.training.leaks(self.name, audit, tested)
 
     def provenance(self) -> dict[str, object]:
         return {
             **self._model_provenance(),
-            "method": self._saved.method,
-            "trained_on": self._saved.training.corpus,
+            "method": self.saved.method,
+            "trained_on": self.saved.training.corpus,
             "weights": self._weights_checksum,
             **super().provenance(),
         }

@@ -1,13 +1,17 @@
 """`System`: the interface between whatever is evaluated and the code that evaluates it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import numpy as np
 import pandas as pd
 
 from tonebench.corpora.audit import Audit
 from tonebench.errors import InputError
 from tonebench.records import Finding
+
+if TYPE_CHECKING:
+    from tonebench.systems.saved import SavedFolder
 
 
 class SavedFiles(NamedTuple):
@@ -15,6 +19,7 @@ class SavedFiles(NamedTuple):
 
     description: dict[str, object]  # for system.json: at least `kind`, `classes` and `method`
     files: dict[str, bytes]  # by their paths within the folder
+    held_out: pd.DataFrame | None = None  # as from `predict_held_out`, with any `fold`
 
 
 class Predictor(Protocol):
@@ -51,6 +56,8 @@ class System:
         name: What tables and reports call the system.
         learns: Whether `fit` trains it. If not, `fit` only tells it the classes.
         needs_audio: Whether it listens to the clips, and does not only look them up by id.
+        needs_classes: Whether it has no classes but those of the labels that `fit` is given.
+        saved: The folder that it was restored from, if any.
         classifier: A phrase for the classifier that is fitted on the features that the provenance's
             `method` describes. It is None if `method` describes the whole system.
 
@@ -81,6 +88,8 @@ class System:
     name: str
     learns = True
     needs_audio = True
+    needs_classes = False
+    saved: "SavedFolder | None" = None
     classifier: str | None = None
 
     def __repr__(self) -> str:
@@ -97,6 +106,10 @@ class System:
     ) -> Predictor:
         """Train on labelled clips. `validation` may decide when to stop, and is not trained on."""
         raise NotImplementedError
+
+    def distances(self, clips: pd.DataFrame) -> np.ndarray | None:
+        """Say how far each clip lies from the training clips, if known. Above 1 is unusual."""
+        return None
 
     def exposure(self, audit: Audit) -> str:
         """Say whether a score on this corpus is in-distribution, cross-corpus or zero-shot."""

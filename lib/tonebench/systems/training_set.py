@@ -110,7 +110,7 @@ class TrainingSet:
     def _was_trained_on(self, clips: pd.DataFrame) -> pd.Series:
         """Mark the inspected clips that are training clips, or edited copies of them."""
         is_identical = self._is_identical(clips)
-        if self.fingerprints is None:
+        if self.fingerprints is None or "fingerprint" not in clips:  # as a timeline's stretches
             return is_identical
         new = clips[~is_identical & ~clips["audio_hash"].isin(list(self._is_copy))]
         is_copy = self.fingerprints().recognises(new)

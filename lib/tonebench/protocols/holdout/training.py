@@ -5,17 +5,19 @@ from collections.abc import Sequence
 import pandas as pd
 
 from tonebench.corpora.audit import audit_corpus
-from tonebench.corpora.corpus import Corpus
+from tonebench.corpora.corpus import Corpus, grouped_by, groups_of, is_synthetic
 from tonebench.corpora.own_table import LoadOptions
 from tonebench.corpora.pooling import pool_corpora, pooled_training_clips
 from tonebench.corpora.schemes import SchemeSource
 from tonebench.corpora.splits import check_seed, parse_split
 from tonebench.errors import InputError
+from tonebench.evaluation.scoring import label_scores, score_systems
 from tonebench.evaluation.sources import Corpora
 from tonebench.protocols.holdout.arguments import POOLED, Design, Needs, check_tables, read_corpora
-from tonebench.records import Finding, by_severity
+from tonebench.records import Finding, Json, by_severity
 from tonebench.systems.registry import SystemSource, check_specifications
 from tonebench.systems.saved import SYSTEM_FOLDER
+from tonebench.systems.system import SavedFiles
 from tonebench.systems.training_set import TrainingSet
 
 
@@ -64,3 +66,36 @@ def training_material(
     pool = pool_corpora(audits)
     clips, findings = pooled_training_clips(pool)
     return clips, TrainingSet.of_pool(pool, clips), by_severity(findings)
+
+
+def with_training_facts(stored: SavedFiles, clips: pd.DataFrame) -> SavedFiles:
+    """Add to a trained system's description its held-out score, and what its clips were like."""
+    facts = {
+        "held_out": _held_out_score(stored.held_out, clips),
+        "clip_seconds": round(float(clips["duration"].quantile(0.95)), 2),
+        "synthetic": is_synthetic(clips),
+    }
+    return stored._replace(description=stored.description | facts)
+
+
+def _held_out_score(held_out: pd.DataFrame | None, clips: pd.DataFrame) -> Json | None:
+    """Score the predictions for held-out training clips, if they cover every class."""
+    groups = groups_of(clips)
+    if held_out is None or groups.groupby(clips["label"]).nunique().min() < 2:
+        return None
+    rows = held_out.assign(
+        id=clips["id"], label=clips["label"], group=groups, system="saved", corpus="training"
+    )
+    if rows["label"].nunique() < clips["label"].nunique():
+        return None
+    scores = score_systems(rows, [label_scores], grouped_by(clips))
+    [uar] = scores[scores["metric"] == "uar"].itertuples()
+    has_interval = not pd.isna(uar.low)
+    return {
+        "uar": uar.value,
+        "low": uar.low if has_interval else None,
+        "high": uar.high if has_interval else None,
+        "clips": uar.n,
+        "groups": uar.groups,
+        "grouped_by": uar.grouped_by,
+    }
