@@ -7,10 +7,10 @@ import logging
 import os
 import warnings
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from tonebench.cache import hash_file, hash_of
 from tonebench.corpora.files import is_clutter
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import torch
     from transformers import (
         BaseImageProcessor,
+        PretrainedConfig,
         PreTrainedModel,
         PreTrainedTokenizerBase,
         ProcessorMixin,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     # Whatever transformers can load with `from_pretrained`.
     _Pretrained: TypeAlias = (
         PreTrainedModel
+        | PretrainedConfig
         | SequenceFeatureExtractor
         | BaseImageProcessor
         | ProcessorMixin
@@ -48,8 +50,20 @@ _WEIGHTS_FILES = (  # in the order in which transformers prefers them
 )
 _PREPROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".py", ".jinja")
+_OTHER_LIBRARIES_SUFFIXES = (".json", ".yaml", ".txt", ".ckpt", ".pt", ".model", ".mvn")
 
-Config = dict[str, Any]  # one of a model's JSON files, as parsed
+Config = dict[str, Any]  # one of a model's JSON or YAML files, as parsed
+Library: TypeAlias = Literal["transformers", "speechbrain", "funasr"]
+
+CONFIG_FILES: dict[Library, str] = {
+    "transformers": "config.json",
+    "speechbrain": "hyperparams.yaml",
+    "funasr": "config.yaml",
+}
+
+
+class _NotOnHub(InputError):
+    """The hub answered, and has no such public model or file."""
 
 
 @dataclass(frozen=True)
@@ -66,16 +80,35 @@ class Checkpoint:
         """The name without a folder's parents, so that it can be published."""
         return self.name if self.on_hub else self.folder.resolve().name
 
-    def config(self) -> Config:
-        """Read the model's config.json."""
-        return _read_json(self.folder / "config.json")
+    def has(self, file: str) -> bool:
+        """Tell whether the model has a file. One on the hub is downloaded."""
+        return (self.folder / file).is_file() or (self.on_hub and self._fetch(file))
+
+    def path(self, file: str) -> Path:
+        """Return the path of a file that the model must have."""
+        if not self.has(file):
+            doubt = ", or the hub cannot be reached" if self.on_hub else ""
+            raise InputError(f"The model {self.name} has no {file}{doubt}.")
+        return self.folder / file
+
+    def library(self) -> Library:
+        """Name the library that saved the model."""
+        if self.has("config.json") and "model_type" in self.config():
+            return "transformers"
+        for library in ("speechbrain", "funasr"):
+            if self.has(CONFIG_FILES[library]):
+                return library
+        return "transformers"
+
+    def config(self, file: str = "config.json") -> Config:
+        """Read the model's config.json, or another of its JSON files."""
+        return _read_json(self.folder / file)
 
     def preprocessor(self) -> Config:
         """Read how the model expects its input. It is empty if the checkpoint does not say."""
         for name in _PREPROCESSOR_FILES:
-            path = self.folder / name
-            if path.is_file() or (self.on_hub and self._fetch(name)):
-                settings = _read_json(path)
+            if self.has(name):
+                settings = self.config(name)
                 return settings.get("feature_extractor", settings)
         return {}
 
@@ -91,7 +124,20 @@ class Checkpoint:
 
     def files(self) -> list[Path]:
         """List the files that make up a model in a folder."""
-        return _model_files(self.folder)
+        is_transformers = self.library() == "transformers"
+        suffixes = _MODEL_SUFFIXES if is_transformers else _OTHER_LIBRARIES_SUFFIXES
+        paths = [path for path in sorted(self.folder.iterdir()) if path.suffix in suffixes]
+        return [
+            path for path in paths if not is_clutter(path.name) and path.name != "training_args.bin"
+        ]
+
+    def weights_files(self) -> list[Path]:
+        """List the files of a transformers model's weights. Those on the hub are downloaded."""
+        name = self._find_weights()
+        if not name.endswith(".json"):
+            return [self.folder / name]
+        shards = sorted(set(self.config(name)["weight_map"].values()))
+        return [self.path(shard) for shard in shards]
 
     def load(
         self, model_class: type[PreTrainedModel], needed: tuple[str, ...], **overrides: object
@@ -111,7 +157,7 @@ class Checkpoint:
         """Load the network, by default in float32, with its missing and its unexpected keys."""
         import torch
 
-        self._require_weights()
+        self.weights_files()
         if self.on_hub and model_class.__name__.endswith(("Generation", "CausalLM")):
             self._fetch("generation_config.json")
         options = {"dtype": torch.float32, "output_loading_info": True, **overrides}
@@ -123,6 +169,22 @@ class Checkpoint:
         from transformers import AutoFeatureExtractor
 
         return self._from_pretrained(AutoFeatureExtractor, {}, remote_code)
+
+    def load_config(self, remote_code: bool = False) -> PretrainedConfig:
+        """Load the configuration as the object that a network is built from."""
+        from transformers import AutoConfig
+
+        return self._from_pretrained(AutoConfig, {}, remote_code)
+
+    def load_own_class(self, reference: str) -> type[PreTrainedModel]:
+        """Run the model's own code, and return the class that is written as `module.Class`."""
+        from transformers.dynamic_module_utils import get_class_from_dynamic_module
+
+        source = self.name if self.on_hub else self.folder
+        is_in_other_repository = "--" in reference
+        revision = self.revision if self.on_hub and not is_in_other_repository else None
+        with self.loading():
+            return get_class_from_dynamic_module(reference, source, revision=revision)
 
     def load_image_processor(self) -> BaseImageProcessor:
         """Load what turns pictures into an image model's input."""
@@ -145,32 +207,30 @@ class Checkpoint:
         remote_code: bool = False,
         may_download: bool = False,
     ) -> _Pretrained:
-        """Call transformers' `from_pretrained` quietly, and report any failure as bad input."""
-        from transformers.utils import logging as transformers_logging
-
         source: Path | str = self.folder
         if self.on_hub and (remote_code or may_download):
             source = self.name
             options = {**options, "revision": self.revision}
+        with self.loading():
+            return loader.from_pretrained(source, trust_remote_code=remote_code, **options)
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Keep a library quiet while it loads this model, and report any failure as bad input."""
+        from transformers.utils import logging as transformers_logging
+
         had_bars = transformers_logging.is_progress_bar_enabled()
         transformers_logging.disable_progress_bar()
         try:
             with quiet():
-                return loader.from_pretrained(source, trust_remote_code=remote_code, **options)
+                yield
+        except InputError:
+            raise
         except Exception as error:  # each weights format fails in a way of its own
             raise InputError(f"Cannot load the model {self.name}: {first_line(error)}.") from error
         finally:
             if had_bars:
                 transformers_logging.enable_progress_bar()
-
-    def _require_weights(self) -> None:
-        """Make sure that the weights are in the folder, with every shard of a model on the hub."""
-        name = self._find_weights()
-        if self.on_hub and name.endswith(".json"):
-            index = _read_json(self.folder / name)
-            for shard in sorted(set(index["weight_map"].values())):
-                if not self._fetch(shard):
-                    raise InputError(f"Cannot download {shard} of the model {self.name}.")
 
     def _find_weights(self) -> str:
         """Name the weights file or its index, which is downloaded only if none is here."""
@@ -186,6 +246,10 @@ class Checkpoint:
 
     def _fetch(self, file: str) -> bool:
         """Download one of the model's files, and return whether that worked."""
+        from huggingface_hub import _CACHED_NO_EXIST, try_to_load_from_cache
+
+        if try_to_load_from_cache(self.name, file, revision=self.revision) is _CACHED_NO_EXIST:
+            return False  # asking again would keep a machine that is offline waiting
         try:
             _download(self.name, file, self.revision)
         except InputError:
@@ -193,36 +257,36 @@ class Checkpoint:
         return True
 
 
-def open_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
-    """Find a model by its folder or hub id. From the hub this fetches only its configuration."""
+def open_checkpoint(
+    name: str, revision: str | None = None, any_library: bool = False
+) -> Checkpoint:
+    """Find a model by its folder or hub id. From the hub this fetches only its configuration.
+
+    It must have been saved by transformers or, with `any_library`, by one in `CONFIG_FILES`.
+    """
+    config_files = list(CONFIG_FILES.values()) if any_library else ["config.json"]
     folder = expand_user(name)
     if folder.is_dir():
-        if not (folder / "config.json").is_file():
-            raise InputError(f"The model folder {name} has no config.json.")
-        digest = hash_of({path.name: hash_file(path) for path in _model_files(folder)})
-        return Checkpoint(name, folder, f"sha256:{digest}", on_hub=False)
+        if not any((folder / file).is_file() for file in config_files):
+            raise InputError(f"The model folder {name} has no {' or '.join(config_files)}.")
+        checkpoint = Checkpoint(name, folder, "", on_hub=False)
+        digest = hash_of({path.name: hash_file(path) for path in checkpoint.files()})
+        return replace(checkpoint, revision=f"sha256:{digest}")
     if name.startswith((".", "/", "~")) or name.count("/") > 1 or "\\" in name:
         raise InputError(f"There is no model folder {name}.")
-    snapshot = _download(name, "config.json", revision).parent
+    snapshot = _download_any(name, config_files, revision).parent
     return Checkpoint(name, snapshot, snapshot.name, on_hub=True)
 
 
 def require_checkpoint(name: str) -> None:
     """Refuse a model that cannot be found, without reading a folder's weights."""
-    if not (expand_user(name) / "config.json").is_file():
-        open_checkpoint(name)
+    if not any((expand_user(name) / file).is_file() for file in CONFIG_FILES.values()):
+        open_checkpoint(name, any_library=True)
 
 
 def count_layers(config: Config) -> int:
     """Return how many transformer layers an encoder has, or 0 if its configuration does not say."""
     return config.get("encoder_layers") or config.get("num_hidden_layers", 0)
-
-
-def _model_files(folder: Path) -> list[Path]:
-    paths = [path for path in sorted(folder.iterdir()) if path.suffix in _MODEL_SUFFIXES]
-    return [
-        path for path in paths if not is_clutter(path.name) and path.name != "training_args.bin"
-    ]
 
 
 def _read_json(path: Path) -> Config:
@@ -232,6 +296,22 @@ def _read_json(path: Path) -> Config:
         raise InputError(f"{path} is not a JSON object: {first_line(error)}.") from error
 
 
+def _download_any(repository: str, files: list[str], revision: str | None) -> Path:
+    """Download the first of these files that exists. One in the cache is tried before the rest."""
+    from huggingface_hub import try_to_load_from_cache
+
+    def is_cached(file: str) -> bool:
+        with suppress(ValueError):  # a malformed id, which the download explains
+            return isinstance(try_to_load_from_cache(repository, file, revision=revision), str)
+        return False
+
+    *others, last = sorted(files, key=is_cached, reverse=True)
+    for file in others:
+        with suppress(_NotOnHub):
+            return _download(repository, file, revision)
+    return _download(repository, last, revision)
+
+
 def _download(repository: str, file: str, revision: str | None) -> Path:
     with quiet():
         from huggingface_hub import hf_hub_download
@@ -239,8 +319,9 @@ def _download(repository: str, file: str, revision: str | None) -> Path:
         try:
             path = hf_hub_download(repository, file, revision=revision, tqdm_class=_DownloadBar)
         except Exception as error:  # the client's errors follow whichever HTTP library it uses
+            error_class = _NotOnHub if _refusal_status(error) else InputError
             cause = _explain_download_error(error)
-            raise InputError(f"Cannot get the model {repository}: {cause}") from error
+            raise error_class(f"Cannot get the model {repository}: {cause}") from error
     return Path(path)
 
 
@@ -252,17 +333,24 @@ class _DownloadBar(Bar):
         super().__init__(*args, delay=1, **options)
 
 
-def _explain_download_error(error: Exception) -> str:
-    from huggingface_hub.errors import HFValidationError
-
+def _refusal_status(error: Exception) -> int | None:
+    """Return the HTTP status with which the hub said that it has no such public file, if it did."""
     for exception in (error, error.__cause__):
         response = getattr(exception, "response", None)
         status = getattr(response, "status_code", None)
         if status in (401, 403, 404):
-            return (
-                f"it is not a folder, and the Hugging Face hub has no such public model (HTTP "
-                f"{status}). Check the spelling, or set HF_TOKEN if it is private."
-            )
+            return status
+    return None
+
+
+def _explain_download_error(error: Exception) -> str:
+    from huggingface_hub.errors import HFValidationError
+
+    if status := _refusal_status(error):
+        return (
+            f"it is not a folder, and the Hugging Face hub has no such public model (HTTP "
+            f"{status}). Check the spelling, or set HF_TOKEN if it is private."
+        )
     if isinstance(error, HFValidationError):
         return "it is neither a folder nor a hub id such as openai/whisper-tiny."
     return (
@@ -282,21 +370,28 @@ def find_weights_file(name: str | os.PathLike[str]) -> Path:
     return path
 
 
-def read_weights_file(path: Path) -> dict[str, torch.Tensor]:
+def read_weights_file(path: Path, device: str = "cpu") -> dict[str, torch.Tensor]:
     """Read a PyTorch state dict, without running any code that the file holds."""
+    import torch
+
+    state = read_torch_file(path, device)
+    if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):
+        raise InputError(f"{path.name} is not a mapping from names to weights.")
+    return state
+
+
+def read_torch_file(path: Path, device: str = "cpu") -> object:
+    """Read the tensors and plain values that `torch.save` wrote, without running any code."""
     import torch
 
     try:
         with quiet():
-            state = torch.load(path, map_location="cpu", weights_only=True)
+            return torch.load(path, map_location=device, weights_only=True)
     except Exception as error:  # each way of not being weights fails differently
         raise InputError(
             f"{path.name} is not a file of plain PyTorch weights ({type(error).__name__}). "
             "One that holds code is never run."
         ) from error
-    if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):
-        raise InputError(f"{path.name} is not a mapping from names to weights.")
-    return state
 
 
 @contextmanager
