@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -8,29 +7,12 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import tonebench
-from tests.support import messages, save_tiny_model, tone
+from tests.models.tiny_checkpoints import edit_config, save_classifier, save_dense_head
+from tests.support import WHISPER, messages, tone
 from tonebench import InputError
 from tonebench.media.audio import read_audio
-from tonebench.models.audio_classifier import AudioClassifier
+from tonebench.models.audio_classifier import open_classifier
 from tonebench.systems.registry import open_systems
-
-
-def save_classifier(folder, family="wav2vec2", labels=("sad", "neu", "ang")):
-    config = transformers.AutoConfig.from_pretrained(save_tiny_model(folder, family))
-    config.id2label = dict(enumerate(labels))
-    config.label2id = {label: number for number, label in enumerate(labels)}
-    model = transformers.AutoModelForAudioClassification.from_config(config)
-    with torch.no_grad():
-        model.classifier.weight.normal_(0, 3)
-    model.save_pretrained(folder)
-    if family == "whisper":
-        transformers.WhisperFeatureExtractor().save_pretrained(folder)
-    return folder
-
-
-def edit_config(folder, **changes):
-    path = folder / "config.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 @pytest.mark.parametrize("family", ["wav2vec2", "wavlm", "whisper"])
@@ -46,7 +28,7 @@ def test_probabilities_equal_the_stock_pipeline_and_are_matched_by_name(clips, t
 
 
 def test_the_end_of_a_long_clip_is_heard_and_a_tiny_one_is_padded(tmp_path):
-    model = AudioClassifier(str(save_classifier(tmp_path, "whisper")), remote_code=False)
+    model = open_classifier(str(save_classifier(tmp_path, "whisper")))
     long = tone(seconds=31)
     with model.start():
         plain, changed, tiny = model([long, np.append(long[:-8000], tone(900, 0.5)), long[:5]])
@@ -82,7 +64,7 @@ def test_a_head_that_does_not_load_whole_is_refused(clips, tmp_path, keeps_stock
     [
         ({"architectures": ["Wav2Vec2ForSpeechClassification"]}, "would be random"),
         ({"architectures": ["Wav2Vec2ForCTC"]}, "use probe:"),
-        ({"problem_type": "regression"}, "not classes"),
+        ({"problem_type": "regression"}, r"predicts ratings \(sad, neu, ang\), and not classes"),
         ({"model_type": "bert"}, "does not classify audio"),
         ({"label2id": {"sad": 2, "neu": 1, "ang": 0}}, "disagree"),
         ({"id2label": {"0": "cat", "1": "dog", "2": "cow"}}, "no class in common"),
@@ -115,3 +97,57 @@ def test_a_model_s_own_code_runs_only_on_request(clips, tmp_path, monkeypatch):
 def test_a_class_that_the_model_lacks_is_named(clips, tmp_path):
     folder = save_classifier(tmp_path / "model", labels=("hap", "ang"))
     assert "sad" in messages(tonebench.evaluate(clips, f"classifier:{folder}"), "fewer_classes")
+
+
+@pytest.mark.parametrize(
+    ("saved_as", "output", "is_assumed"),
+    [("Wav2Vec2ForSpeechClassification", "out_proj", False), ("EmotionModel", "output", True)],
+)
+def test_a_head_without_a_published_source_is_said_to_be_assumed(
+    clips, tmp_path, saved_as, output, is_assumed
+):
+    save_dense_head(tmp_path / "model", output=output, architectures=[saved_as])
+    result = tonebench.evaluate(clips, f"classifier:{tmp_path / 'model'}")
+    assert set(result.predictions["status"]) == {"ok"}
+    assert ("the mean over time, a linear layer" in messages(result, "head_assumed")) == is_assumed
+
+
+def fine_tune_whisper(folder, clips, seconds):
+    """Train Whisper tiny and a new head for one pass. Its input is cut from 30 s to save time."""
+    torch.manual_seed(0)
+    labels = sorted(set(clips["label"]))
+    model = transformers.WhisperForAudioClassification.from_pretrained(
+        WHISPER, id2label=dict(enumerate(labels))
+    )
+    positions = model.encoder.embed_positions.weight[: 50 * seconds]
+    model.encoder.embed_positions = torch.nn.Embedding.from_pretrained(positions.clone())
+    model.config.max_source_positions = len(positions)
+    extractor = transformers.WhisperFeatureExtractor(chunk_length=seconds)
+    optimiser = torch.optim.AdamW(model.train().parameters(), lr=1e-4)
+    for start in range(0, len(clips), 4):
+        batch = clips[start : start + 4]
+        audio = [read_audio(Path(path)).samples for path in batch["path"]]
+        inputs = extractor(audio, sampling_rate=16_000, return_tensors="pt")
+        targets = torch.tensor([labels.index(label) for label in batch["label"]])
+        model(**inputs, labels=targets).loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    model.save_pretrained(folder)
+    extractor.save_pretrained(folder)
+    return folder
+
+
+def test_a_fine_tuned_whisper_tiny_equals_the_stock_pipeline(tmp_path):
+    demo = tonebench.load("demo").clips
+    train = demo.query("speaker <= 'v08'").sample(12, random_state=0)
+    test = demo.query("speaker > 'v08'")[::6]
+    folder = fine_tune_whisper(tmp_path / "model", train, seconds=5)
+    result = tonebench.evaluate(test, f"classifier:{folder}", split="speakers:2")
+    rows = result.predictions.set_index("id")
+    stock = transformers.pipeline("audio-classification", str(folder), device="cpu")
+    for clip in test.itertuples():
+        said = stock(read_audio(Path(clip.path)).samples)
+        ours = [rows.loc[clip.id, f"p_{item['label']}"] for item in said]
+        np.testing.assert_allclose(ours, [item["score"] for item in said], atol=1e-5)
+        assert rows.loc[clip.id, "prediction"] == said[0]["label"]
+    assert rows["p_sad"].std() > 1e-3

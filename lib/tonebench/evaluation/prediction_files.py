@@ -55,6 +55,7 @@ _INHERITED_FINDINGS = (
     *("speaker_overlap", "dialogue_overlap", "duplicate_audio", "duplicate_overlap"),
     *("lossy_audio", "silent", "unreadable", "class_not_trained", "not_comparable"),
     *("trained_on_test", "trained_on_corpus", "exact_copies_only"),
+    *("may_be_trained_on_corpus", "head_assumed"),
 )
 
 

@@ -22,7 +22,7 @@ IN_CAPTION = (
     *("different_clips", "label_merge", "label_drop", "legend_doubtful"),
     *("speakers_partly_unknown", "unknown_speakers_left_out", "labels_doubtful"),
     *("speaker_label_confound", "shared_audio", "same_corpus", SHARED_NAMES, "class_not_shared"),
-    "exact_copies_only",
+    *("exact_copies_only", "trained_on_corpus", "may_be_trained_on_corpus", "head_assumed"),
 )
 
 

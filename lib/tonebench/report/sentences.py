@@ -18,10 +18,14 @@ CAVEATS = {  # by kind of finding; the first that applies is the main one
     "than a perfect system.",
     "trained_on_test": "A saved system is tested on clips that it was trained on, so its scores "
     "say nothing about new speech.",
+    "trained_on_corpus": "A system was trained on this corpus by its makers, perhaps on these very "
+    "clips, so its scores may say nothing about new speech.",
     "speaker_overlap": "The same voices are in training and test, so these scores overstate what "
     "to expect from a new speaker.",
     SHARED_NAMES: "Another corpus has speakers of the same names. If they are the same people, "
     "these scores overstate what to expect from a new speaker.",
+    "may_be_trained_on_corpus": "A system's makers may have trained it on this corpus, so its "
+    "scores cannot be called zero-shot.",
     "speakers_unknown": "Nothing shows that test speakers differ from training speakers. Add a "
     "speaker column before quoting these scores.",
     "speakers_partly_unknown": "A clip of unknown speaker may be any other speaker's, so these "
@@ -85,6 +89,11 @@ def _may_share_speakers(results: CorpusResults) -> bool:
     return results.has_finding("speakers_partly_unknown") or results.has_finding(SHARED_NAMES)
 
 
+def _makers_trained_here(results: CorpusResults) -> bool:
+    """Whether a finished model was trained on this corpus, on clips that nothing names."""
+    return results.has_finding("trained_on_corpus")
+
+
 def describe_corpus(results: CorpusResults, clips: str, groups: int, classes: int) -> str:
     """Such as `RAVDESS: 1,440 test clips, 24 speakers, 8 classes; 5 speaker folds`."""
     parts = [clips]
@@ -123,7 +132,8 @@ def passed_audit_checks(results: CorpusResults) -> list[str]:
         checks = {}
     has_split = "split" in results.provenance and not results.has_finding("unusable_split")
     knows_groups = results.unit != "clip" and not _may_share_speakers(results)
-    if has_split and knows_groups and "undeclared" not in results.exposures:
+    knows_training = not ("undeclared" in results.exposures or _makers_trained_here(results))
+    if has_split and knows_groups and knows_training:
         checks[f"{results.unit}_overlap"] = f"No {results.unit} is in both training and test"
     return [text for kind, text in checks.items() if not results.has_finding(kind)]
 
@@ -133,7 +143,10 @@ def table_note(results: CorpusResults) -> str:
     sentences = ["Under each score is its 95% interval."]
     if not results.multilabel:
         sentences.append("UAR, unweighted average recall, counts every class equally.")
-    sentences += [_EXPOSURES[exposure] for exposure in results.exposures]
+    meanings = dict(_EXPOSURES)
+    if _makers_trained_here(results):
+        meanings["in-distribution"] = "In-distribution: trained on this corpus."
+    sentences += [meanings[exposure] for exposure in results.exposures]
     return " ".join(sentences)
 
 

@@ -1,27 +1,34 @@
 """The kind `classifier:MODEL`: a finished audio classifier, whose labels are matched by name."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
+from tonebench.corpora.audit import Audit
 from tonebench.errors import InputError
 from tonebench.labels import class_number
 from tonebench.models.features import Features
+from tonebench.records import Finding
 from tonebench.systems.pretrained import LEGEND_ADVICE, LEGEND_OPTION, Output, Pretrained
 from tonebench.systems.specification import EXPOSURE, Kind, Specification, switch
+from tonebench.systems.training_corpora import TrainingCorpora
 from tonebench.wording import listing
 
 _REMOTE_CODE = switch("remote-code", in_name=False)
 
 
 class Classifier(Pretrained):
-    """A Hugging Face audio-classification checkpoint, with its own head."""
+    """A checkpoint of transformers, SpeechBrain or FunASR, with its own head."""
 
     def __init__(self, spec: Specification) -> None:
-        from tonebench.models.audio_classifier import AudioClassifier
+        from tonebench.models.audio_classifier import open_classifier
 
-        model = AudioClassifier(spec.model, remote_code=spec.value(_REMOTE_CODE))
+        model = open_classifier(spec.model, remote_code=spec.value(_REMOTE_CODE))
         super().__init__(spec)
         self._title = spec.title
+        self._model = model
         self._labels = model.labels
+        self._training = TrainingCorpora(model.checkpoint)
         self._scores = Features(model, self.name)
         self._check_legend()
         self.classes = self.apply_legend(self._labels)
@@ -46,10 +53,25 @@ class Classifier(Pretrained):
         rows = self._scores.matrix(clips).tolist()
         return [dict(zip(self._labels, row, strict=True)) for row in rows]
 
+    def exposure(self, audit: Audit) -> str:
+        return self._training.exposure(audit.corpus, self.declared_exposure)
+
+    def findings(self, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
+        yield from self._training.findings(self.name, audit.corpus)
+        if head := self._model.assumed_head():
+            message = (
+                f"{self.name} has the weights of a head of its own, and no code for it. It was run "
+                f"as {head}, like others of its layout. If its authors' head differs, so do its "
+                "scores."
+            )
+            yield Finding("head_assumed", "warning", audit.corpus.name, message)
+        yield from super().findings(audit, tested)
+
     def provenance(self) -> dict[str, object]:
         return {
             "method": f"the audio classifier {self._title} with its own head",
             "labels": self._labels,
+            "training_corpora": self._training.names(),
             **self._scores.provenance(),
             **super().provenance(),
         }
@@ -58,8 +80,8 @@ class Classifier(Pretrained):
 KIND = Kind(
     usage="classifier:MODEL",
     description=(
-        "a Hugging Face audio-classification checkpoint, as it is; +legend=angry,sad names "
-        "numbered classes, and +remote-code lets it run code of its own"
+        "an emotion checkpoint of transformers, SpeechBrain or FunASR, as it is; +legend=angry,sad "
+        "names numbered classes, and +remote-code lets it run code of its own"
     ),
     build=Classifier,
     model="checkpoint",
