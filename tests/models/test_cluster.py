@@ -9,7 +9,8 @@ import pytest
 
 import tonebench
 from tests.models.tiny_llms import save_tiny_llm
-from tests.support import WHISPER, run_command, run_steps
+from tests.protocols.predict.helpers import joined
+from tests.support import FIXTURES, WHISPER, run_command, run_steps
 from tonebench import InputError
 from tonebench.corpora.audit import audit_corpus
 from tonebench.corpora.degradation import open_conditions
@@ -55,6 +56,17 @@ def test_degraded_clips_are_rendered_and_encoded_on_the_workers(both, client, cl
     degraded = open_conditions("overlap:5+codec:gsm")[0].apply(audited, audited, seed=0)
     local, on_workers = both(lambda _: open_systems("acoustic")[0].features.matrix(degraded))
     assert (local == on_workers).all()
+    assert "AcousticFeatures" in worker_models(client)
+
+
+def test_a_timeline_is_the_same_on_workers(both, client):
+    recording = joined()[0], 16_000
+    system = FIXTURES / "system-format-1" / "acoustic"
+    client.run(setattr, cluster._Worker, "model", None)
+    local, on_workers = both(
+        lambda scheduler: tonebench.predict(recording, system, timeline=True, scheduler=scheduler)
+    )
+    pd.testing.assert_frame_equal(local, on_workers)
     assert "AcousticFeatures" in worker_models(client)
 
 

@@ -268,3 +268,11 @@ def test_a_reply_cached_in_format_1_is_not_paid_for_again(fresh_cache):
     chat.answer = lambda *_: pytest.fail("it was asked again")
     [reply] = chat.ask([Request("Which?", 48, "0" * 64)], "ears")
     assert (reply.text, reply.cut_off) == ("FINAL_LABEL: sad", False)
+
+
+def test_predict_offers_the_classes_that_it_is_given(server, clips):
+    with pytest.raises(tonebench.InputError, match="--classes angry"):
+        tonebench.predict(clips["path"], server.system)
+    rows = tonebench.predict(clips["path"], server.system, classes="angry,bored,sad")
+    assert list(rows["prediction"]) == list(clips["label"])
+    assert "bored" in json.dumps(server.bodies[0]).lower()

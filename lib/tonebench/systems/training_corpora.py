@@ -102,8 +102,9 @@ def _from_known_checkpoints(checkpoint: Checkpoint) -> Iterator[Evidence]:
                 continue
             source = known.source or f"https://huggingface.co/{hub_id}"
             has_other_owner = checkpoint.on_hub and checkpoint.name.casefold() != hub_id.casefold()
-            reason = f"it has the name of {hub_id}, which was" if has_other_owner else ""
-            reason = known.doubt or reason or "its makers say so"
+            reason = known.doubt or "its makers say so"
+            if has_other_owner and not known.doubt:
+                reason = f"it has the name of {hub_id}, whose makers used that corpus"
             is_certain = not (known.doubt or has_other_owner)
             for corpus in known.corpora:
                 yield Evidence(corpus, is_certain, f"{reason} ({source})")
