@@ -128,7 +128,8 @@ def _read_rows(table: Table, needs_text: bool) -> pd.DataFrame:
         rows = rows.assign(**nested)
     elif text is not None and text.str.contains(EMOVA_FIELDS["text"], regex=False).any():
         parsed = pd.DataFrame(list(map(from_emova, text)), cells.index)
-        rows = rows.assign(**parsed.reindex(columns=[*EMOVA_FIELDS, "status"]).fillna(""))
+        parsed = parsed.reindex(columns=[*EMOVA_FIELDS, "status"], fill_value="")
+        rows = rows.assign(**parsed.fillna(""))
     elif text is not None:
         rows["text"] = text
 

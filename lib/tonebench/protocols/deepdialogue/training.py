@@ -89,7 +89,8 @@ def fit(
     """
     if save is not None:
         saved.SYSTEM_FOLDER.check(save)
-        for system in systems:
+        learners = [system for system in systems if system.learns]
+        for system in learners or systems:  # finished ones may stand beside them for comparison
             system.check_saveable()
     audit = study.audit
     check_systems(systems, audit)

@@ -28,6 +28,7 @@ from tonebench.evaluation.sources import Corpora, named_corpora, named_sources, 
 from tonebench.metrics.classification import headline_metrics
 from tonebench.protocols import holdout
 from tonebench.protocols.leaderboard.alignment import Leaderboard, align_systems, declare_exposures
+from tonebench.protocols.leaderboard.checks import check_assumed_fixed
 from tonebench.protocols.leaderboard.scores import (
     compare_ranked,
     leaderboard_provenance,
@@ -342,6 +343,7 @@ def record(
             tables.setdefault(name, []).append(table.assign(corpus=board.corpus.name))
         corpora[board.corpus.name] = leaderboard_provenance(board)
         findings += board.findings
+        findings += check_assumed_fixed(board.corpus.name, board.entries)
         predictions += [entry.rows for entry in board.entries]
     run = Record(
         provenance={"corpora": corpora},

@@ -119,7 +119,6 @@ def align_systems(
         entry = replace(entry, rows=rows)
         findings += checks.check_system(entry, corpus, board.classes, board.known_classes(entry))
         aligned.append(entry)
-    findings += checks.check_assumed_fixed(corpus.name, aligned)
     findings += checks.check_test_set(corpus, clips, {finding.kind for finding in findings})
     findings = by_severity(dict.fromkeys(findings))
     return replace(board, entries=aligned, thresholds=thresholds, findings=findings)
