@@ -1,23 +1,28 @@
 """Finding a notebook, and reading its title and parameters."""
 
+import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tonebench.about import NOTEBOOKS
 from tonebench.errors import InputError
+from tonebench.records import Json
 from tonebench.report.parameters import Parameter, declared_parameters
 from tonebench.wording import first_line, listing, suggestion
-
-if TYPE_CHECKING:
-    from nbformat import NotebookNode
 
 MAX_NOTEBOOK_BYTES = 200_000_000
 
 
-def tags(cell: "NotebookNode") -> list[str]:
-    return list(cell.metadata.get("tags", []))
+def tags(cell: Json) -> list[str]:
+    return list(cell["metadata"].get("tags", []))
+
+
+def _source(cell: Json) -> str:
+    """A file holds a cell's source as one text, or as a list of its lines."""
+    return "".join(cell["source"])
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Notebook:
     """A notebook's content, with the parameters that it declares."""
 
     name: str
-    node: "NotebookNode"
+    document: Json
     parameters: dict[str, Parameter]
 
     @property
@@ -35,9 +40,9 @@ class Notebook:
     @property
     def title(self) -> str:
         """The first line of its text, or else its name."""
-        for cell in self.node.cells:
-            if cell.cell_type == "markdown":
-                return cell.source.strip().partition("\n")[0].lstrip("# ") or self.name
+        for cell in self.document.get("cells", []):
+            if cell["cell_type"] == "markdown":
+                return _source(cell).strip().partition("\n")[0].lstrip("# ") or self.name
         return self.name
 
 
@@ -47,21 +52,24 @@ def bundled_notebooks() -> dict[str, Path]:
 
 def open_notebook(name_or_path: str | os.PathLike[str]) -> Notebook:
     """Read one of tonebench's notebooks by name, or any notebook by path."""
-    import nbformat  # takes a second to import
-
     name = os.fspath(name_or_path)
     path = _find(name)
     if path.stat().st_size > MAX_NOTEBOOK_BYTES:
         raise InputError(f"{name} is over 200 MB, the limit. Clear its outputs.")
+    with reading_notebook(name):
+        document = json.loads(path.read_bytes())  # nbformat would take a second to import
+        cells = [cell for cell in document.get("cells", []) if "parameters" in tags(cell)]
+        declared = declared_parameters(_source(cells[0])) if cells else {}
+    return Notebook(path.stem, document, declared)
+
+
+@contextmanager
+def reading_notebook(name: str) -> Iterator[None]:
+    """Turn any fault in a notebook's file into an error that names it."""
     try:
-        node = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
-        # Values injected by an earlier run would silently override the declared ones.
-        node.cells = [cell for cell in node.cells if "injected-parameters" not in tags(cell)]
-        cells = [cell for cell in node.cells if "parameters" in tags(cell)]
-        declared = declared_parameters(cells[0].source) if cells else {}
+        yield
     except Exception as error:  # nbformat has no common class for its errors
         raise InputError(f"{name} is not a readable notebook: {first_line(error)}.") from error
-    return Notebook(path.stem, node, declared)
 
 
 def _find(name: str) -> Path:

@@ -1,6 +1,7 @@
 """Running a notebook under papermill, and turning its output into blocks of a page."""
 
 import copy
+import json
 import logging
 import os
 import sys
@@ -21,7 +22,7 @@ from papermill.translators import translate_parameters
 from tonebench import progress
 from tonebench.errors import InputError, NotebookError, NotNative
 from tonebench.evaluation.recording import stored_parameters
-from tonebench.report.notebooks import Notebook, tags
+from tonebench.report.notebooks import Notebook, reading_notebook, tags
 
 _UNREPORTED = {"step", "parameters", "injected-parameters"}
 
@@ -51,7 +52,10 @@ def _kernel_manager(kernel_log: IO[bytes]) -> type[AsyncKernelManager]:
 
 def execute(notebook: Notebook, parameters: Mapping[str, object], epilogue: str) -> NotebookNode:
     """Run every cell and then `epilogue`. The notebook that comes back is fit to publish."""
-    node = nbformat.from_dict(notebook.node)
+    with reading_notebook(notebook.name):
+        node = nbformat.reads(json.dumps(notebook.document), as_version=4)
+        # Values injected by an earlier run would silently override the declared ones.
+        node.cells = [cell for cell in node.cells if "injected-parameters" not in tags(cell)]
     node.cells.append(nbformat.v4.new_code_cell(epilogue))
     node.nbformat_minor = nbformat.v4.nbformat_minor
     node = nbformat.validator.normalize(node)[1]
