@@ -10,6 +10,8 @@ from hypothesis import settings
 RELEASED_CACHE = Path(__file__).parent / "tests" / "fixtures" / "released" / "cache.zip"
 # Its default models take two minutes. tests/released runs it with smaller ones.
 collect_ignore = ["tests/fixtures/released/notebooks/speed.ipynb"]
+# nbval runs today's with these lines after its parameters, which leave only whisper-tiny.
+SMALLER_MODELS = "\nencoders = encoders[:1]\nasr = encoders[0]\nasr_clips = 1"
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -29,8 +31,10 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    """The release's notebooks store its intervals. tests/released checks those cells' figures."""
     for item in items:
+        if item.path.name == "speed.ipynb" and "parameters" in item.cell.metadata.get("tags", []):
+            item.cell.source += SMALLER_MODELS
+        # The release's notebooks store its intervals. tests/released checks those cells' figures.
         if item.path.parent == RELEASED_CACHE.parent / "notebooks":
             texts = [output.get("data", {}).get("text/plain", "") for output in item.cell.outputs]
             if {"low", "high"} <= set(" ".join(texts).split()):

@@ -74,7 +74,9 @@ def stored():
 
 @pytest.fixture(scope="module")
 def figures(result, ladder, stored):
+    curve = tonebench.learning_curve(LABELS, tonebench.Probe(FEATURES), split="speakers:2")
     return {
+        "learning_curve": lambda ax: plot.learning_curve(curve, ax=ax),
         "confusion": lambda ax: plot.confusion(result, system="good", ax=ax),
         "scores": lambda ax: plot.scores(result, ax=ax),
         "reliability": lambda ax: plot.reliability(result, ax=ax),

@@ -118,7 +118,7 @@ def test_training_replaces_only_a_saved_system(clips, tmp_path):
         tonebench.train(clips, "acoustic", tmp_path)
     with pytest.raises(InputError, match="nothing to save"):
         tonebench.train(clips, "python:numpy.sum", tmp_path / "saved")
-    with pytest.raises(InputError, match="5 folds"):
+    with pytest.raises(InputError, match="has several folds"):
         tonebench.train(clips, "acoustic", tmp_path / "saved", split="speakers:5")
     assert not (tmp_path / "saved").exists()
 

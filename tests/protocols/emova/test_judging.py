@@ -149,14 +149,21 @@ def test_a_judge_with_no_usable_verdict_gives_a_report_that_says_so(scripted):
     assert "0.0% of verdicts are usable" in result.details().html
 
 
-def test_two_systems_are_compared_on_the_same_items(scripted):
-    scripted.answer, both = (
-        fair,
-        {"same": REFERENCES, "other": REFERENCES.assign(text=["good", "fenced"] * 4)},
-    )
+@pytest.mark.parametrize(
+    ("replies", "difference", "significant"),
+    [
+        (["wrong", "fenced"], 7, True),
+        (["good", "fenced"], 2.5, False),  # eight perfect marks leave room for a mean near 7
+    ],
+)
+def test_two_systems_are_compared_on_the_same_items(scripted, replies, difference, significant):
+    scripted.answer = fair
+    both = {"same": REFERENCES, "other": REFERENCES.assign(text=replies * 4)}
     result = run_steps("emova", references=REFERENCES, replies=both, judge=scripted.system)
     [gap] = result.comparisons.query("metric == 'judge_speech_in'").itertuples()
-    assert (gap.difference, gap.versus, gap.significant) == (2.5, {"system": "other"}, True)
+    assert gap.difference == difference
+    assert gap.versus == {"system": "other"}
+    assert gap.significant == significant
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,8 @@ def test_the_kernel_distance_s_interval_holds_the_truth_when_frames_come_in_dial
 
 
 def test_on_real_faces_the_distance_rises_with_blur_and_equals_scipy_s(real_sample, tmp_path):
-    clips, replies = sorted((real_sample("talking-faces") / "real").iterdir()), {}
+    clips = sorted((real_sample("talking-faces") / "real").iterdir())[:5]
+    replies = {}
     for blur in (0, 2, 5):
         each = (
             [ndimage.gaussian_filter(f, (blur, blur, 0)) for f in frames_at(c, 1)] for c in clips

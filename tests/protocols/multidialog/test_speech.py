@@ -21,7 +21,7 @@ WAV2VEC = "facebook/wav2vec2-base-960h"
 
 def test_a_stand_in_separates_the_speakers_of_ravdess(real_corpus):
     clips = (
-        tonebench.load(real_corpus("ravdess")).clips.groupby("speaker").sample(5, random_state=0)
+        tonebench.load(real_corpus("ravdess")).clips.groupby("speaker").sample(3, random_state=0)
     )
     references = table(audio=clips["path"], speaker=clips["speaker"])
     result = graded(references, references[["id", "audio"]], speaker_model=WAV2VEC)

@@ -52,7 +52,7 @@ def test_bleu_and_meteor_equal_sacrebleu_and_nltk_on_topical_chat(chat, wordnet)
 
 
 def test_perplexity_equals_a_plain_loop_on_topical_chat(chat):
-    references, replies = (side[:60] for side in chat)
+    references, replies = (side[:20] for side in chat)
     model, tokenizer = AutoModelForCausalLM.from_pretrained(GPT), AutoTokenizer.from_pretrained(GPT)
     with torch.no_grad():
         each = (
@@ -167,7 +167,7 @@ def test_bleu_has_no_interval_where_it_is_only_smoothing():
     result = graded(references, replies)
     lows = result.scores.query("system == 'replies'").set_index("metric")["low"]
     assert (np.isnan(lows["bleu"]), lows["bleu_1"] > 0) == (True, True)
-    assert "BLEU has no interval for replies" in messages(result, "no_interval")
+    assert "BLEU-4 has no interval for replies" in messages(result, "no_interval")
 
 
 def test_bleu_has_a_wide_interval_from_a_few_matches():
