@@ -173,7 +173,7 @@ def _list_files(files: list[Path]) -> pd.DataFrame:
 
 
 def _read_corpus(source: object) -> Corpus:
-    assert isinstance(source, CorpusSource)
+    assert isinstance(source, str | os.PathLike | pd.DataFrame | Corpus)
     if isinstance(source, pd.DataFrame):
         return _read_table(source, "table")
     if not isinstance(source, Corpus):

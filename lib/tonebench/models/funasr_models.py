@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import torch
@@ -167,7 +168,7 @@ class _SenseVoice(_FunasrModel):
 
     def run(self, window: np.ndarray) -> torch.Tensor:
         """Return the probabilities of the tags alone, of which FunASR gives only the likeliest."""
-        network = self._network
+        network: Any = self._network  # FunASR's classes have no types
         device = self.hardware.device
         samples = torch.tensor(window[None], dtype=torch.float32)
         features, lengths = self._frontend(samples, [len(window)])

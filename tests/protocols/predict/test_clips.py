@@ -117,8 +117,9 @@ def test_an_interrupted_run_resumes(clips, tmp_path, fresh_cache):
         "    if os.environ.get('STOP') and pathlib.Path('calls').stat().st_size == 20:\n"
         "        raise KeyboardInterrupt\n"
         "    return 'sad'\n"
+        "listen.version = 1\n"
     )
-    command = ("predict", "audio", "-m", "python:listener:listen")
+    command = ("predict", "audio", "-m", "python:listener.listen")
     assert run_command(*command, cwd=tmp_path, STOP="1").returncode == 130
     done = run_command(*command, cwd=tmp_path)
     assert list(pd.read_csv(io.StringIO(done.stdout))["prediction"]) == ["sad"] * 24

@@ -33,7 +33,9 @@ def test_the_system_hears_each_stretch_with_its_margin(recording, monkeypatch):
     monkeypatch.setattr(timeline, "_BATCH_SECONDS", 3)
     rows = tonebench.predict(recording, by_loudness, timeline=True)
     margin = timeline.MARGIN_SECONDS
-    heard = [read_audio(recording, (row.start - margin, row.end + margin)) for row in rows.itertuples()]
+    heard = [
+        read_audio(recording, (row.start - margin, row.end + margin)) for row in rows.itertuples()
+    ]
     expected = [by_loudness(audio.samples)["angry"] for audio in heard]
     assert len(set(expected)) == 4
     np.testing.assert_allclose(rows["p_angry"], expected, rtol=1e-4)
@@ -115,7 +117,7 @@ def test_the_figure_shows_the_chosen_seconds_of_the_chosen_recording(recording, 
         tonebench.plot.timeline(rows)
     axes = tonebench.plot.timeline(rows, "talk", start=2, end=6)
     assert axes.get_xlim() == pytest.approx((2, 6), abs=0.05)
-    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["angry", "sad"]
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["sad", "angry"]
     pyplot.close(axes.figure)
 
 

@@ -64,7 +64,8 @@ def plan_files(out: Destinations, recordings: Iterable[str]) -> dict[Path, str |
         return {}
     recordings = list(recordings)
     planned: dict[Path, str | None] = {}
-    for name in map(os.fspath, [out] if isinstance(out, str | os.PathLike) else out):
+    for destination in [out] if isinstance(out, str | os.PathLike) else out:
+        name = os.fspath(destination)
         suffix = Path(name).suffix.lower()
         if suffix not in _WRITERS:
             raise InputError(
