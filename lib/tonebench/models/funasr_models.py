@@ -84,7 +84,7 @@ class _FunasrModel(AudioModel):
                 if isinstance(tensor := saved.get(prefix + name), torch.Tensor):
                     weights[name] = tensor
         load_all(network, weights, self.checkpoint, may_be_missing)
-        self._network = network.to(self.hardware.device)
+        self._network: Any = network.to(self.hardware.device)  # FunASR's classes have no types
 
 
 class _Emotion2vec(_FunasrModel):
@@ -168,7 +168,7 @@ class _SenseVoice(_FunasrModel):
 
     def run(self, window: np.ndarray) -> torch.Tensor:
         """Return the probabilities of the tags alone, of which FunASR gives only the likeliest."""
-        network: Any = self._network  # FunASR's classes have no types
+        network = self._network
         device = self.hardware.device
         samples = torch.tensor(window[None], dtype=torch.float32)
         features, lengths = self._frontend(samples, [len(window)])
