@@ -7,7 +7,7 @@ strength and some chance variation, so the styles overlap as acted ones do.
 `dialogues` holds eight questions, and the spoken replies of two simulated assistants.
 `faces` holds six short dialogues between drawn faces, and the replies of three simulated systems.
 
-The votes, the prediction files and the log are simulated: each comes from a noisy view of the
+The votes, ratings, prediction files and log are simulated: each comes from a noisy view of the
 settings of a delivery, and no listener or model has heard it.
 """
 
@@ -100,6 +100,11 @@ SCRIPTS = (  # a question, then each true reply with its emotion and a looser wo
     ("Does he write?", "He never answers my letters.", "angry", "He never answers me."),
 )
 LISTENERS = 7
+RATERS = 3
+RATINGS = {  # how far one step of VARIATION in each setting moves a rating from 1 to 7
+    "arousal": np.array([0.08, 0.08, 0.1, 0.12, 0.05]),
+    "valence": np.array([0.3, 0.22, 0.0, -0.1, -0.25]),
+}
 LOG_WEEKS, CHANGED_FROM_WEEK, CALLS_A_DAY = 10, 8, 8
 SIMULATED = {  # the styles that it knows, its noise, and whether it gives probabilities
     "simulated-careful": (list(STYLES), 1.0, True),
@@ -138,6 +143,16 @@ def votes(clip: str, delivery: np.ndarray) -> list[int]:
         impression(delivery, list(STYLES), 2, f"{clip} {n}").argmax() for n in range(LISTENERS)
     ]
     return np.bincount(choices, minlength=len(STYLES)).tolist()
+
+
+def ratings(clip: str, delivery: np.ndarray) -> list[str]:
+    """Each target's mean rating, and then each rater's own."""
+    cells = []
+    for target, weights in RATINGS.items():
+        felt = 4 + weights @ ((delivery - NEUTRAL) / VARIATION)
+        given = random_for(f"{clip} {target}").normal(felt, 0.7, RATERS).round().clip(1, 7)
+        cells += [f"{given.mean():.3f}", *(f"{rating:.0f}" for rating in given)]
+    return cells
 
 
 def simulated_predictions(name: str, deliveries: dict[str, np.ndarray]) -> list[list[str]]:
@@ -184,6 +199,8 @@ def write_corpus(
     (folder / "audio").mkdir(parents=True, exist_ok=True)
     rows = [["id", "path", "label", "speaker", "sex", "language", "text", "synthetic"]]
     rows[0] += [f"votes_{style}" for style in STYLES]
+    for target in RATINGS:
+        rows[0] += [target, *(f"{target}_{rater + 1}" for rater in range(RATERS))]
     deliveries = {}
     for speaker, (voice, sex) in voices.items():
         habit = random_for(speaker).normal(0, VARIATION)
@@ -201,6 +218,7 @@ def write_corpus(
                 )
                 rows.append([clip, path, style, speaker, sex, "English", text, "true"])
                 rows[-1] += map(str, votes(clip, deliveries[clip]))
+                rows[-1] += ratings(clip, deliveries[clip])
     write_table(folder / "clips.csv", rows)
     return deliveries
 

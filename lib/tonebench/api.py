@@ -16,7 +16,11 @@ from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.locate import CorpusSource, default_corpus, load_corpus
 from tonebench.corpora.own_table import LoadOptions
 from tonebench.corpora.places import find_named
+from tonebench.corpora.scales import OPTION as SCALE_OPTION
+from tonebench.corpora.scales import Scales, declare_corpus_scales, read_scales
+from tonebench.corpora.targets import Targets, read_targets
 from tonebench.errors import InputError
+from tonebench.evaluation.fitting import require_task
 from tonebench.evaluation.recording import stamp_record
 from tonebench.evaluation.sources import Corpora
 from tonebench.folders import expand_user
@@ -83,22 +87,35 @@ _PathLike = str | os.PathLike[str]
 _Predictions: TypeAlias = _PathLike | pd.DataFrame | pd.Series | Result
 
 
-def load(corpus: CorpusSource, *, split: _PathLike | None = None, download: bool = False) -> Corpus:
+def load(
+    corpus: CorpusSource,
+    *,
+    split: _PathLike | None = None,
+    download: bool = False,
+    target: Targets = None,
+    scale: Scales = None,
+) -> Corpus:
     """Read a corpus's table of clips. No audio is decoded yet.
 
     Args:
         corpus: A name from `available("corpora")`, a folder, a table's file, or a DataFrame.
         split: With `emobox` or a folder of its manifests, a catalogued corpus gets their labels.
         download: Whether to fetch an open corpus, or EmoBox's manifests, that this machine lacks.
+        target: The columns of ratings to predict, in place of classes. A table with arousal,
+            valence or dominance and no labels needs none.
+        scale: The scale of those ratings, such as `1..7` or `(1, 7)`.
 
     Returns:
         The corpus. Its `clips` has a row for each clip, with `id`, `label`, `path` and `speaker`.
+        With ratings, each of its `targets` is a column in place of `label`.
 
     Example:
         >>> load("demo")
         demo: 240 clips, 10 speakers, 4 classes
     """
-    return load_corpus(corpus, LoadOptions(split=split, download=download))
+    options = LoadOptions(split=split, download=download, targets=read_targets(target))
+    [loaded] = declare_corpus_scales([load_corpus(corpus, options)], scale)
+    return loaded
 
 
 def audit(
@@ -151,6 +168,9 @@ def evaluate(
     *,
     split: _PathLike = splits.DEFAULT,
     scheme: schemes.SchemeSource = "own",
+    target: Targets = None,
+    corpus_scale: Scales = None,
+    scale: Scales = None,
     seed: int = 0,
     skip_unreadable: bool = False,
     download: bool = False,
@@ -172,6 +192,10 @@ def evaluate(
             trains on all of them in K speaker folds. Those two use the classes that all share.
         scheme: Which classes to merge or drop: one of `available("schemes")`, a file or a mapping.
             One that lists its classes takes the place of the shared ones.
+        target: The columns of ratings to predict, in place of classes. A table with arousal,
+            valence or dominance and no labels needs none.
+        corpus_scale: The scale of those ratings, such as `1..7`, or NAME=1..7 for one corpus.
+        scale: That of a finished system's answers, such as `0..1`, or NAME=0..1 for one system.
         seed: The seed of the folds and of every fit.
         skip_unreadable: Whether to leave unreadable files out, with a finding, and go on.
         download: Whether to fetch an open corpus, or EmoBox's manifests, that this machine lacks.
@@ -203,12 +227,18 @@ def evaluate(
     needs = arguments.certain_needs(check_specifications(systems))
     if corpus is None:
         corpus = default_corpus(download)
-    corpora = arguments.read_for_holdout(corpus, scheme, split, download, needs)
+    corpora = arguments.read_for_holdout(
+        corpus, scheme, split, download, needs, target, corpus_scale
+    )
+    read_scales(scale, SCALE_OPTION)
     parameters = {
         "corpus": corpus,
         "systems": systems,
         "split": split,
         "scheme": scheme,
+        "target": list(read_targets(target)),
+        "corpus_scale": corpus_scale,
+        "scale": scale,
         "seed": seed,
         "download": download,
         "skip_unreadable": skip_unreadable,
@@ -222,7 +252,7 @@ def evaluate(
         audited = holdout.audit(
             corpora, split, seed=seed, skip_unreadable=skip_unreadable, systems=opened
         )
-        predictions = holdout.predict(opened, audited, seed=seed, scheme=scheme)
+        predictions = holdout.predict(opened, audited, seed=seed, scheme=scheme, scale=scale)
     finally:
         use_scheduler(None)
     scores = holdout.score(predictions, audited)
@@ -248,6 +278,9 @@ def score(
     corpus: Corpora,
     *,
     scheme: schemes.SchemeSource = "own",
+    target: Targets = None,
+    corpus_scale: Scales = None,
+    scale: Scales = None,
     legend: Pairs = None,
     columns: Pairs = None,
     corpus_columns: Pairs = None,
@@ -269,6 +302,10 @@ def score(
         corpus: The true labels: a name, a folder, a table's file or a DataFrame. Several, as a
             list or a mapping from names, are each ranked apart.
         scheme: Which classes to merge or drop: one of `available("schemes")`, a file or a mapping.
+        target: The columns of ratings to predict, in place of classes. A table with arousal,
+            valence or dominance and no labels needs none.
+        corpus_scale: The scale of those ratings, such as `1..7`, or NAME=1..7 for one corpus.
+        scale: That of the predictions, such as `0..1`, or NAME=0..1 for one system.
         legend: The classes of numbers, such as `angry,sad` from 0, or `1=angry,2=sad`.
         columns: ROLE=NAME, where a file of predictions has unusual column names.
         corpus_columns: The same for a table of labels.
@@ -276,6 +313,7 @@ def score(
         subset: COLUMN=VALUE, to score only those clips, such as `split=test`.
         shared_clips: Whether to score only the clips for which every system has a row.
         rank_by: `uar`, `accuracy` or `macro_f1`. By default UAR, or with several labels, macro-F1.
+            For ratings, `ccc`, `pearson`, `spearman`, `mae` or `rmse`.
         seed: The seed of the folds in which multilabel thresholds are fitted.
         aggregates_only: Whether to keep per-clip rows out of what is saved.
         out: A folder to save the run in. Without one, nothing is saved.
@@ -300,6 +338,9 @@ def score(
         "predictions": predictions,
         "systems": [],
         "scheme": scheme,
+        "target": list(read_targets(target)),
+        "corpus_scale": corpus_scale,
+        "scale": scale,
         "exposure": exposure,
         "legend": legend,
         "columns": columns,
@@ -315,11 +356,23 @@ def score(
         RUN_FOLDER.check(out)
 
     data = leaderboard.load(
-        corpus, scheme, columns=corpus_columns, legend=legend, split=splits.DEFAULT
+        corpus,
+        scheme,
+        columns=corpus_columns,
+        legend=legend,
+        split=splits.DEFAULT,
+        target=target,
+        corpus_scale=corpus_scale,
     )
     answers = leaderboard.read(predictions, data, columns=columns, legend=legend)
     boards = leaderboard.align(
-        data, answers, exposure=exposure, subset=subset, shared_clips=shared_clips, seed=seed
+        data,
+        answers,
+        exposure=exposure,
+        subset=subset,
+        shared_clips=shared_clips,
+        seed=seed,
+        scale=scale,
     )
     scores = leaderboard.score(boards)
     comparisons = leaderboard.compare(boards)
@@ -342,6 +395,8 @@ def train(
     *,
     split: _PathLike | None = None,
     scheme: schemes.SchemeSource = "own",
+    target: Targets = None,
+    corpus_scale: Scales = None,
     seed: int = 0,
     skip_unreadable: bool = False,
     download: bool = False,
@@ -356,6 +411,9 @@ def train(
         split: A split with one fold, to train on its training side and not on all clips.
         scheme: Which classes to merge or drop: one of `available("schemes")`, a file or a mapping.
             One that lists its classes takes the place of the shared ones.
+        target: The columns of ratings to predict, in place of classes. A table with arousal,
+            valence or dominance and no labels needs none.
+        corpus_scale: The scale of those ratings, such as `1..7`, or NAME=1..7 for one corpus.
         seed: The seed of the fit.
         skip_unreadable: Whether to leave unreadable files out, with a finding, and go on.
         download: Whether to fetch an open corpus, or EmoBox's manifests, that this machine lacks.
@@ -373,15 +431,18 @@ def train(
     skip_unreadable = as_bool("skip_unreadable", skip_unreadable)
     download = as_bool("download", download)
     split = None if split is None else as_text("split", split)
-    corpora = check_training(corpus, system, as_text("out", out), split, scheme, seed, download)
+    corpora = check_training(
+        corpus, system, as_text("out", out), split, scheme, seed, download, target, corpus_scale
+    )
     [opened] = open_systems([system])
     opened.check_saveable()
+    require_task(opened, corpora[0].targets)
 
     clips, trained_on, findings = training_material(corpora, split, seed, skip_unreadable)
     for finding in findings:
         subject = f"{finding.corpus}: " if len(corpora) > 1 else ""
         say(printable(f"{finding.severity}: {subject}{finding.message}"))
-    stored = with_training_facts(opened.saved_files(clips, seed), clips)
+    stored = with_training_facts(opened.saved_files(clips, seed), clips, corpora[0])
     return saved.save(out, stored, trained_on, seed)
 
 

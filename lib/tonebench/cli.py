@@ -22,6 +22,7 @@ _SCHEDULER = "spread the models' work over Dask: local:N, or a scheduler's addre
 _JSON = "print results.json and nothing else"
 _DOWNLOAD = "fetch an open corpus, or EmoBox's manifests, that this machine lacks"
 _SKIP_UNREADABLE = "leave unreadable files out, and mark the run as not comparable"
+_TARGET = "predict ratings and not classes: their columns, such as arousal,valence"
 _LISTS = ("corpora", "notebooks", "systems", "schemes")
 
 
@@ -100,6 +101,15 @@ def _print_report(result: "tonebench.Result") -> None:
     print(f"\n{result}\n\nReport: {result.folder}{os.sep}report.html")
 
 
+def _rating_options(parser: argparse.ArgumentParser, scale_of: str = "") -> None:
+    add = parser.add_argument
+    add("--target", metavar="COLUMNS", action="append", help=_TARGET)
+    ends = "[NAME=]LOW..HIGH"
+    add("--corpus-scale", metavar=ends, action="append", help="of those ratings, such as 1..7")
+    if scale_of:
+        add("--scale", metavar=ends, action="append", help=f"of {scale_of}, such as 0..1")
+
+
 def _evaluate_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("corpus", nargs="*", help=f"{_CORPORA} (default: ravdess, else demo)")
@@ -118,6 +128,7 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
         "out at a time, and pooled:K, which trains on all and holds out speakers",
     )
     add("--scheme", default="own", help=_SCHEME)
+    _rating_options(parser, scale_of="a finished system's answers")
     add("--seed", type=int, default=0, help=_SEED)
     add("--download", action="store_true", help=_DOWNLOAD)
     add("--skip-unreadable", action="store_true", help=_SKIP_UNREADABLE)
@@ -137,8 +148,9 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
 
 def _evaluate(options: argparse.Namespace) -> int:
     from tonebench.api import DEFAULT_SYSTEMS
-    from tonebench.corpora import splits
+    from tonebench.corpora import scales, splits
     from tonebench.corpora.locate import default_corpus
+    from tonebench.corpora.targets import read_targets
     from tonebench.models.cluster import check_scheduler
     from tonebench.protocols.holdout import arguments
     from tonebench.report.folder import RUN_FOLDER
@@ -153,10 +165,20 @@ def _evaluate(options: argparse.Namespace) -> int:
         RUN_FOLDER.check(options.out)
     needs = arguments.certain_needs(check_specifications(systems))
     corpora = options.corpus or [default_corpus(options.download)]
-    arguments.read_for_holdout(corpora, options.scheme, split, options.download, needs)
+    arguments.read_for_holdout(
+        corpora,
+        options.scheme,
+        split,
+        options.download,
+        needs,
+        options.target,
+        options.corpus_scale,
+    )
+    scales.read_scales(options.scale, scales.OPTION)
 
     # Every parameter is passed, so that a default that was edited in JupyterLab has no effect.
     parameters = _keywords(options, "out") | {"systems": systems, "split": split}
+    parameters["target"] = list(read_targets(options.target))
     parameters["corpus"] = corpora[0]
     parameters["corpora"] = corpora if len(corpora) > 1 else []
     _print_report(tonebench.run("holdout", parameters, out=options.out))
@@ -170,6 +192,7 @@ def _train_options(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", required=True, help="the saved system's folder")
     add("--split", help="train on one side only: column, or one EmoBox fold")
     add("--scheme", default="own", help=_SCHEME)
+    _rating_options(parser)
     add("--seed", type=int, default=0, help="(default: 0)")
     add("--scheduler", help=_SCHEDULER)
     add("--download", action="store_true", help=_DOWNLOAD)
@@ -201,6 +224,7 @@ def _predict_options(parser: argparse.ArgumentParser) -> None:
     add("--hop", type=float, metavar="SECONDS", help="between windows' starts (default: --window)")
     add("--channels", action="store_true", help="a timeline of each channel on its own")
     add("--classes", help="what a language model may choose from, such as angry,happy,sad")
+    add("--target", metavar="NAMES", help="the ratings that a function gives, such as arousal")
     add("--scheduler", help=_SCHEDULER)
     add(
         "--out",
@@ -244,6 +268,7 @@ def _score_options(parser: argparse.ArgumentParser) -> None:
     add("predictions", nargs="+", help="a file or a run's folder, or NAME=FILE")
     add("--corpus", required=True, action="append", help=f"{_CORPUS}; repeatable")
     add("--scheme", default="own", help="one of `tonebench list schemes`, or a file")
+    _rating_options(parser, scale_of="the predictions")
     add("--legend", help="the classes of numbers: angry,sad from 0, or 1=angry,2=sad")
     add(
         "--column",
@@ -272,7 +297,11 @@ def _score_options(parser: argparse.ArgumentParser) -> None:
         help="score only these clips, such as split=test",
     )
     add("--shared-clips", action="store_true", help="only clips that all files have")
-    add("--rank-by", metavar="METRIC", help="uar (default), accuracy or macro_f1")
+    add(
+        "--rank-by",
+        metavar="METRIC",
+        help="uar (default), accuracy or macro_f1; for ratings ccc, pearson, mae and the like",
+    )
     add("--seed", type=int, default=0, help="of multilabel thresholds (default: 0)")
     add("--aggregates-only", action="store_true", help="save no per-clip rows")
     add("--json", action="store_true", help=_JSON)

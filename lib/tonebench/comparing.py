@@ -69,6 +69,7 @@ def open_run(source: object, subject: str) -> Result:
     if isinstance(source, str | os.PathLike):
         subject = os.fspath(source)
         source = reopen(source)
+        _refuse_ratings(source, subject)
         with reading_run(Path(subject)):  # a damaged run fails here, where it can be named
             build_report(source._record)
             list_entries([Run(source._record)])
@@ -79,7 +80,16 @@ def open_run(source: object, subject: str) -> Result:
         )
     if source._record.scores.empty:
         raise InputError(f"{subject} has no scores.")
+    _refuse_ratings(source, subject)
     return source
+
+
+def _refuse_ratings(result: Result, subject: str) -> None:
+    if result._record.targets:
+        raise InputError(
+            f"{subject} is about ratings, and this takes runs on classes. To rank such runs and "
+            "test their differences, give them to `score` with their corpus and target."
+        )
 
 
 def _require_distinct(sources: Sequence[tuple[str, object]], results: Sequence[Result]) -> None:

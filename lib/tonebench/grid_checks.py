@@ -6,6 +6,7 @@ from tonebench.corpora.locate import load_corpus
 from tonebench.corpora.own_table import LoadOptions
 from tonebench.corpora.schemes import open_scheme
 from tonebench.corpora.splits import check_seed, parse_split
+from tonebench.corpora.targets import read_targets
 from tonebench.media.conditions import parse_condition
 from tonebench.protocols.holdout import arguments
 from tonebench.records import Json
@@ -33,7 +34,15 @@ def _check_holdout(values: Json) -> None:
     corpus = values["corpora"] or values["corpus"]
     arguments.parse_design(values["split"], values["seed"], len(arguments.name_sources(corpus)))
     if not values["download"]:  # which waits for its run
-        arguments.read_for_holdout(corpus, values["scheme"], values["split"], False, needs)
+        arguments.read_for_holdout(
+            corpus,
+            values["scheme"],
+            values["split"],
+            False,
+            needs,
+            values["target"],
+            values["corpus_scale"],
+        )
 
 
 def _check_ladder(values: Json) -> None:
@@ -42,7 +51,10 @@ def _check_ladder(values: Json) -> None:
     for condition in values["conditions"]:
         parse_condition(condition)
     if not values["download"]:
-        load_corpus(values["corpus"], LoadOptions(split=values["split"]))
+        load_corpus(
+            values["corpus"],
+            LoadOptions(split=values["split"], targets=read_targets(values["target"])),
+        )
 
 
 def _check_leaderboard(values: Json) -> None:

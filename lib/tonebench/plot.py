@@ -18,14 +18,16 @@ import pandas as pd
 from tonebench.corpora.locate import CorpusSource
 from tonebench.corpora.unlabelled import AudioSource
 from tonebench.errors import InputError
-from tonebench.evaluation.selection import Names, known_names, only_value
+from tonebench.evaluation.selection import Names, known_names, only_value, select_rows
 from tonebench.metrics import METRICS
 from tonebench.protocols.predict import figure as timeline_figure
 from tonebench.records import Record
-from tonebench.report import figure_data, figures, group_scores
+from tonebench.report import figure_data, figures, group_scores, rating_figures
 from tonebench.report.figures import Point
+from tonebench.report.formatting import metric_heading
 from tonebench.report.matrix import main_metric, matrix_scores, score_matrix
 from tonebench.report.projection import METHODS, clips_to_map, project
+from tonebench.report.targets import one_target
 from tonebench.result import Result, load_benchmark
 from tonebench.sample_size import plot_learning_curve as learning_curve
 from tonebench.wording import listing
@@ -38,6 +40,7 @@ __all__ = [
     "feature_map",
     "learning_curve",
     "noise",
+    "ratings",
     "reliability",
     "scores",
     "scores_by",
@@ -90,6 +93,7 @@ def scores(
     *,
     system: Names = None,
     corpus: Names = None,
+    target: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw the scores of `result.table(metric)` with their 95% intervals.
@@ -99,6 +103,7 @@ def scores(
         metric: Its name in `result.scores`. By default, the one that orders the systems.
         system: One name or a list, in the order in which to draw them. By default, all.
         corpus: The same for the table's corpora, among which is their `mean`.
+        target: The rating, if the result has several.
         ax: Where to draw. By default, on a new figure.
 
     Returns:
@@ -110,7 +115,7 @@ def scores(
         tonebench.plot.scores(result, "macro_f1")
         ```
     """
-    record = _record_of(result)
+    record = one_target(_record_of(result), target)
     metric = main_metric(record) if metric is None else metric
     table = score_matrix(record, metric)
     corpora = list(table.columns.unique("corpus"))
@@ -136,6 +141,44 @@ def scores(
     return _draw(
         ax, lambda axes: figures.intervals_beside_names(axes, rows, chance, label, is_rate)
     )
+
+
+def ratings(
+    result: Result,
+    system: str | None = None,
+    *,
+    target: str | None = None,
+    corpus: str | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw a system's answers against the ratings. Larger dots hold more clips.
+
+    Args:
+        result: A result on ratings.
+        system: Its name, if the result has several.
+        target: The rating, if the result has several.
+        corpus: Its name, if the result has several.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The Axes. On the dashed line, the answer equals the rating.
+
+    Example:
+        ```python
+        tonebench.plot.ratings(tonebench.evaluate("demo", "acoustic", target="arousal"))
+        ```
+    """
+    record = one_target(_record_of(result), target)
+    if not record.targets:
+        raise InputError("This figure is for ratings. For classes, see tonebench.plot.confusion.")
+    cells = record.tables["ratings"]
+    if "corpus" not in cells:
+        cells = cells.assign(corpus=record.provenance["corpus"]["name"])
+    cells = select_rows(record, cells, system, corpus)
+    only_value(cells, "system")
+    only_value(cells, "corpus")
+    name = record.provenance["rating"]
+    return _draw(ax, partial(rating_figures.against_ratings, cells=cells, target=name))
 
 
 def reliability(
@@ -235,9 +278,10 @@ def scores_by(
 def transfer(
     result: Result,
     system: str | None = None,
-    metric: str = "uar",
+    metric: str | None = None,
     *,
     pair: Sequence[str] | None = None,
+    target: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw a system's scores by the corpus that it was trained on and the one it was tested on.
@@ -245,13 +289,14 @@ def transfer(
     Args:
         result: A result across corpora, such as a ladder's with `transfer` or else `domain`.
         system: Its name, if the result has several.
-        metric: A rate, by its name in `result.scores`.
+        metric: A rate or a correlation, by its name in `result.scores`. By default UAR, or CCC.
         pair: Two corpora's names, to draw them alone on all the classes that these two share. By
             default, every corpus on the classes that all share.
+        target: The rating, if the result has several.
         ax: Where to draw. By default, on a new figure.
 
     Returns:
-        The Axes, in percent. On the diagonal, the speakers are held out.
+        The Axes, with rates in percent. On the diagonal, the speakers are held out.
 
     Example:
         ```python
@@ -259,28 +304,33 @@ def transfer(
         tonebench.plot.transfer(result, "acoustic")
         ```
     """
-    rates = figure_data.transfer_rates(_record_of(result), system, metric, pair)
-    if not _is_rate(metric):
+    record = one_target(_record_of(result), target)
+    metric = metric or _default_metric(record)
+    rates = figure_data.transfer_rates(record, system, metric, pair)
+    is_rate = _is_rate(metric)
+    if not is_rate and METRICS[metric].unit != "coefficient":
         raise InputError(f"A transfer matrix shows a rate, such as uar, and {metric} is none.")
-    label = f"Tested on ({_title(metric)} %)"
-    return _draw(ax, partial(figures.matrix, rates=rates, x_label=label, y_label="Trained on"))
+    label = f"Tested on ({metric_heading(metric)})"
+    return _draw(ax, lambda axes: figures.matrix(axes, rates, label, "Trained on", is_rate))
 
 
 def noise(
     result: Result,
-    metric: str = "uar",
+    metric: str | None = None,
     *,
     system: Names = None,
     kind: Names = None,
+    target: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw scores against the signal-to-noise ratio, with 95% intervals, beside those when clean.
 
     Args:
         result: A ladder's, with conditions such as `noise:0` and `noise:10`.
-        metric: Its name in `result.scores`.
+        metric: Its name in `result.scores`. By default UAR, or CCC.
         system: One name or a list. By default, all.
         kind: One or a list of conditions less their level, such as `babble`. By default, all.
+        target: The rating, if the result has several.
         ax: Where to draw. By default, on a new figure.
 
     Returns:
@@ -292,12 +342,14 @@ def noise(
         tonebench.plot.noise(result)
         ```
     """
-    record = _record_of(result)
+    record = one_target(_record_of(result), target)
+    metric = metric or _default_metric(record)
+    is_rate = _is_rate(metric)
     curves = figure_data.noise_curves(record, system, metric, kind)
     label = _title(metric)
     if any(finding.kind == "conditions_sampled" for finding in record.findings):
         label += " on sampled speakers"
-    return _draw(ax, lambda axes: figures.noise_levels(axes, curves, label, _is_rate(metric)))
+    return _draw(ax, lambda axes: figures.noise_levels(axes, curves, label, is_rate))
 
 
 def feature_map(
@@ -350,7 +402,7 @@ def timeline(
     audio: AudioSource | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draw a recording's waveform above the probability of each class over time.
+    """Draw a recording's waveform above each class's probability, or each rating, over time.
 
     Args:
         rows: What `tonebench.predict` returns for a timeline.
@@ -386,6 +438,10 @@ def _record_of(result: Result) -> Record:
         raise InputError(f"This {record.benchmark} result has no scores to draw.")
     load_benchmark(record)
     return record
+
+
+def _default_metric(record: Record) -> str:
+    return "ccc" if record.targets else "uar"
 
 
 def _title(metric: str) -> str:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from tonebench.corpora.targets import Targets, read_targets
 from tonebench.corpora.unlabelled import AudioSource, open_audio
 from tonebench.models.cluster import check_scheduler, use_scheduler
 from tonebench.progress import say
@@ -27,6 +28,7 @@ def predict(
     channels: bool = False,
     classes: str | Sequence[str] | None = None,
     rate: int | None = None,
+    target: Targets = None,
     out: export.Destinations = None,
     scheduler: "str | Client | Cluster | None" = None,
 ) -> pd.DataFrame:
@@ -43,14 +45,15 @@ def predict(
         channels: Whether to make a timeline of each channel on its own, as for a call.
         classes: The classes that a language model may choose from.
         rate: The sample rate, if `audio` is a bare array.
+        target: The ratings that a function gives. A saved system or a checkpoint knows its own.
         out: A file to write too, or several: `.csv`, `.parquet`, `.jsonl`, `.txt` for Audacity, or
             `.TextGrid`. With `{id}` in its name, one is written for each recording.
         scheduler: Dask, to spread the model's work: `local:N`, an address, a cluster or a client.
 
     Returns:
         A row for each clip, stretch or window, with `id`, `path`, `start`, `end`, `status`,
-        `prediction`, `confidence` and `p_<class>`. Only a row whose status is `ok` has an answer.
-        A saved probe adds `distance` and `out_of_distribution`.
+        `prediction`, `confidence` and `p_<class>`, or else a column for each rating. Only a row
+        whose status is `ok` has an answer. A saved probe adds `distance` and `out_of_distribution`.
 
     Example:
         >>> rows = predict("demo", lambda samples: "angry" if samples.std() > 0.1 else "sad")
@@ -60,8 +63,9 @@ def predict(
     steps.read_cutting(timeline, window, hop, channels)
     check_scheduler(scheduler)
     with open_audio(audio, rate) as corpus:
-        export.plan_files(out, corpus.clips["id"])
+        recordings = corpus.clips["id"]
     opened = steps.open_system(system)
+    export.plan_files(out, recordings, read_targets(target) or opened.targets)
 
     try:
         if scheduler is not None:
@@ -75,6 +79,7 @@ def predict(
             channels=channels,
             classes=classes,
             rate=rate,
+            target=target,
         )
     finally:
         if scheduler is not None:

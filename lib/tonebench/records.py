@@ -126,6 +126,12 @@ class Record:
             corpora.setdefault(corpus["name"], corpus)
         return corpora
 
+    @property
+    def targets(self) -> list[str]:
+        """The ratings that the run is about. A run on classes has none."""
+        names = [name for corpus in self.corpora.values() for name in corpus.get("targets", [])]
+        return list(dict.fromkeys(names))
+
     def table(self, *metrics: str, intervals: bool = False) -> pd.DataFrame:
         """Show some metrics side by side, rounded to two decimals.
 

@@ -22,6 +22,7 @@ from tonebench.report import folder, page, text
 from tonebench.report.listening import clips_to_play
 from tonebench.report.matrix import score_matrix
 from tonebench.report.panels import Report
+from tonebench.report.targets import for_target, one_target, report_on_targets
 from tonebench.report.versus import Versus
 
 
@@ -29,7 +30,10 @@ def build_report(record: Record) -> Report:
     """Let a record's benchmark turn it into panels."""
     if not record.provenance.keys() & {"corpus", "corpora"}:
         return Report(record.benchmark)  # of a notebook that recorded no result
-    return load_benchmark(record).build_report(record)
+    build = load_benchmark(record).build_report
+    if record.targets and len(record.scores):
+        return report_on_targets(record, build)
+    return build(record)
 
 
 def load_benchmark(record: Record) -> ModuleType:
@@ -112,15 +116,19 @@ class Result:
 
         Returns:
             The columns `value`, `low` and `high` under each corpus, and under `mean` if there are
-            several.
+            several. With several targets, the rows are by target and system.
 
         Example:
             ```python
             result.table("uar").round(3)
             ```
         """
-        load_benchmark(self._record)
-        return score_matrix(self._record, metric)
+        record = self._record
+        load_benchmark(record)
+        if len(record.targets) < 2:
+            return score_matrix(one_target(record, None), metric)
+        tables = {name: score_matrix(for_target(record, name), metric) for name in record.targets}
+        return pd.concat(tables, names=["target"])
 
     def predictions_with_clips(self, corpus: Corpora | None = None) -> pd.DataFrame:
         """Put each prediction beside its clip's own columns, such as `path`, `text` and `sex`.
@@ -163,6 +171,7 @@ class Result:
 
         Returns:
             A row for each mistake, the most confident first. Clips without an answer come last.
+            For ratings it has every clip, from the largest `error` down.
 
         Example:
             ```python

@@ -90,6 +90,7 @@ def learning_curve(
     data, *others = arguments.read_for_holdout(corpus, "own", split, download=False, needs=needs)
     if others:
         raise InputError("A learning curve is of one corpus. Make one for each.")
+    data.require_one_label()
     _require_speakers(data, chosen)
     opened = holdout.open_systems(systems)
     if fixed := [system.name for system in opened if not system.learns]:

@@ -55,6 +55,8 @@ def audit(corpus: Corpus) -> Audit:
         audit = tour.audit(tonebench.load("demo"))
         ```
     """
+    if corpus.targets:
+        corpus.require_one_label()
     result = audit_corpus(corpus, skip_unreadable=True)
     result.require_usable()
     return result

@@ -11,6 +11,8 @@ from tonebench.corpora.audit import Audit, audit_corpus, overlap_between
 from tonebench.corpora.copies import recording_ids
 from tonebench.corpora.corpus import Corpus, grouped_by, groups_of, has_unknown_speaker, relabel
 from tonebench.corpora.folds import Fold, linked_groups
+from tonebench.corpora.scales import on_first_scale
+from tonebench.corpora.targets import can_learn_from
 from tonebench.errors import InputError
 from tonebench.labels import class_number, label_key
 from tonebench.records import Finding, Json
@@ -21,7 +23,7 @@ _FOLDS = 5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AlignedCorpora:
-    """Audited corpora with the same classes.
+    """Audited corpora with the same classes, or with the same targets on one scale.
 
     The first is the one under study. One without a split is too small for folds. `pairs` has, if
     they were asked for, each two corpora that share more classes than all do.
@@ -34,7 +36,8 @@ class AlignedCorpora:
 
     def __repr__(self) -> str:
         sizes = [f"{a.corpus.name} ({count(len(a.clips), 'clip')})" for a in self.corpora]
-        return f"{listing(sizes, limit=20)} share {listing(self.classes, limit=20)}"
+        shared = self.classes or self.corpora[0].corpus.targets
+        return f"{listing(sizes, limit=20)} share {listing(shared, limit=20)}"
 
     def provenance(self) -> Json:
         corpora = []
@@ -54,11 +57,17 @@ def align(
 
     With `pairs`, do the same for each two of them that share more classes.
     """
-    classes = shared_classes([home.corpus, *others])
-    audits = [_restrict_audit(home, classes)]
+    if home.corpus.targets:
+        classes = []
+        audits = [home]
+        restricted = on_first_scale([home.corpus, *others])[1:]
+    else:
+        classes = shared_classes([home.corpus, *others])
+        audits = [_restrict_audit(home, classes)]
+        restricted = [_restrict_corpus(corpus, classes) for corpus in others]
     findings = []
-    for corpus in others:
-        audit = _audit_with_folds(_restrict_corpus(corpus, classes), seed, skip_unreadable)
+    for corpus in restricted:
+        audit = _audit_with_folds(corpus, seed, skip_unreadable)
         audits.append(audit)
         findings += audit.findings
     findings += _left_out([home.corpus, *others], classes)
@@ -69,8 +78,10 @@ def align(
     recordings = recording_ids(pd.concat([a.clips for a in audits], keys=range(len(audits))))
     for number, audit in enumerate(audits):
         audits[number] = replace(audit, clips=audit.clips.assign(recording=recordings[number]))
-    richer = _align_pairs(home, others, len(classes), seed, skip_unreadable) if pairs else []
-    return AlignedCorpora(audits, classes, findings, list(richer))
+    richer: list[AlignedCorpora] = []
+    if pairs and classes:
+        richer += _align_pairs(home, others, len(classes), seed, skip_unreadable)
+    return AlignedCorpora(audits, classes, findings, richer)
 
 
 def _align_pairs(
@@ -89,7 +100,7 @@ def training_clips(source: Audit, target: Audit) -> pd.DataFrame:
     """Return the source's clips, less its copies of the target's audio."""
     tested = target.clips["recording"][~target.clips["silent"]]
     clips = source.clips[~source.clips["recording"].isin(tested)]
-    if clips["label"].nunique() < 2:
+    if not can_learn_from(clips):
         raise InputError(
             f"{target.corpus.name} holds the recordings of {source.corpus.name}, so nothing is "
             "left to train on. To test on degraded copies, use conditions."

@@ -42,6 +42,10 @@ _MAX_CODES = 12  # more whole numbers than this, with no legend, may be points o
 _PREDICTED = re.compile(r"(?:p|pred\w*?|prob\w*?|scores?)[ _.:-]", re.IGNORECASE)
 
 
+class NoLabels(InputError):
+    """A table has no column of labels, votes or indicators."""
+
+
 def read_annotations(
     table: Table, corpus: str, column_names: Mapping[str, str], legend: Legend
 ) -> tuple[pd.DataFrame, bool, list[Finding]]:
@@ -157,7 +161,7 @@ def _find_indicators(table: Table) -> list[str]:
     if len(columns) < 2:
         columns = [name for name in candidates if is_known(name) or _is_binary(table.rows[name])]
     if len(columns) < 2:
-        table.require("label")
+        raise NoLabels(table.lacks("label"))
     return columns
 
 

@@ -14,6 +14,7 @@ from tonebench.corpora.corpus import Corpus, class_table, corpus_provenance, des
 from tonebench.corpora.groups import is_among
 from tonebench.corpora.inspection import inspect_clips
 from tonebench.corpora.splits import UNKNOWN_LEFT_OUT, Split, make_split, parse_split
+from tonebench.corpora.targets import can_learn_from, has_truth
 from tonebench.errors import InputError
 from tonebench.records import Finding, by_severity
 from tonebench.wording import count, listing
@@ -73,7 +74,7 @@ class Audit:
 
     def training_clips(self) -> pd.DataFrame:
         """Return what to train a single system on: all clips, or the only fold's training set."""
-        self.corpus.require_one_label()
+        self.corpus.require_trainable()
         if self.split is None:
             return self.clips
         if len(self.split.folds) > 1:
@@ -128,7 +129,7 @@ def audit_corpus(
     """
     spec = None if split is None else parse_split(split, seed)
     if spec:
-        corpus.require_one_label()
+        corpus.require_trainable()
     clips, unreadable = _inspect(corpus, audio)
     findings = [*corpus.findings, *checks.check_clips(corpus, clips)]
     if not audio:
@@ -136,7 +137,7 @@ def audit_corpus(
         findings.append(Finding("audio_unchecked", "warning", corpus.name, message))
 
     # With a fault in the clips, a complaint about the folds would point at the wrong cause.
-    can_split = clips["label"].nunique() > 1 and (skip_unreadable or unreadable.empty)
+    can_split = can_learn_from(clips) and (skip_unreadable or unreadable.empty)
     made_split = None
     missing_files = []
     if spec and can_split:
@@ -168,7 +169,7 @@ def without_audio(clips: pd.DataFrame) -> pd.DataFrame:
 
 def _inspect(corpus: Corpus, audio: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the labelled clips that can be read, and the others with their `problem`."""
-    clips = corpus.clips.dropna(subset="label")
+    clips = corpus.clips[has_truth(corpus.clips)]
     if not audio:
         return without_audio(clips).reset_index(drop=True), clips[:0]
     clips = clips.assign(**inspect_clips(clips))

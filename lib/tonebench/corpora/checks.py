@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from tonebench.corpora.corpus import Corpus, class_table, grouped_by, groups_of, is_synthetic
 from tonebench.corpora.folds import Fold
 from tonebench.corpora.groups import is_among
 from tonebench.corpora.inspection import CLIPPED_SHARE, SILENCE_DBFS
+from tonebench.corpora.targets import can_learn_from, ratings_of, targets_of
 from tonebench.records import Finding, Severity
 from tonebench.wording import count, listing
 
@@ -46,7 +48,9 @@ def check_clips(corpus: Corpus, clips: pd.DataFrame) -> Iterator[Finding]:
     yield from synthetic(name, clips)
     yield from _check_duplicates(name, clips)
     yield from _check_audio_quality(corpus, clips)
-    if clips["label"].nunique() == 1:
+    if corpus.targets:
+        yield from check_rated(name, clips)
+    elif clips["label"].nunique() == 1:
         message = (
             f"Every clip has the label {clips['label'].iloc[0]!r}. "
             "An evaluation needs at least two classes."
@@ -150,19 +154,39 @@ def check_confound(name: str, clips: pd.DataFrame, column: str = "speaker") -> I
         yield Finding(f"{unit}_label_confound", "warning", name, message)
 
 
+def check_rated(name: str, clips: pd.DataFrame) -> Iterator[Finding]:
+    """Report a target with too few ratings, and one that the speaker gives away."""
+    for target, ratings in ratings_of(clips).items():
+        if ratings.count() < 2 and len(clips):
+            message = f"Fewer than two readable clips have a rating of {target}."
+            yield Finding("one_class", "error", name, message)
+        elif "speaker" in clips:
+            by_speaker = ratings.groupby(clips["speaker"])
+            freedom = ratings.count() - by_speaker.count().gt(0).sum()
+            within = np.square(ratings - by_speaker.transform("mean")).sum() / max(freedom, 1)
+            if 2 * freedom >= ratings.count() and within < (1 - _CONFOUND_LIMIT) * ratings.var():
+                message = (
+                    f"The {target} can be read from the voice: {1 - within / ratings.var():.0%} of "
+                    "its variance is between speakers. See the correlation within speakers."
+                )
+                yield Finding("speaker_label_confound", "warning", name, message)
+
+
 def check_folds(name: str, clips: pd.DataFrame, folds: list[Fold]) -> Iterator[Finding]:
     """Run every check of the folds. If they cannot be used at all, report only that."""
+    is_rated = bool(targets_of(clips))
+    needed = "ratings of a target" if is_rated else "classes"
     fold_clips = []
     for fold in folds:
         train = clips[clips["id"].isin(fold.train)]
         test = clips[clips["id"].isin(fold.test)]
-        if test.empty or train["label"].nunique() < 2:
-            fault = "no test clips" if test.empty else "fewer than two classes to train on"
+        if test.empty or not can_learn_from(train):
+            fault = "no test clips" if test.empty else f"fewer than two {needed} to train on"
             yield Finding("unusable_split", "error", name, f"Fold {fold.name} has {fault}.")
             return
         fold_clips.append((train, test))
     tested = pd.concat(test for _, test in fold_clips)
-    if tested["label"].nunique() < 2:
+    if not is_rated and tested["label"].nunique() < 2:
         message = f"Every test clip has the label {tested['label'].iloc[0]!r}."
         yield Finding("unusable_split", "error", name, message)
         return
@@ -170,7 +194,8 @@ def check_folds(name: str, clips: pd.DataFrame, folds: list[Fold]) -> Iterator[F
     for unit in ("speaker", "dialogue"):
         if unit in clips:
             yield from _check_overlap(name, unit, fold_clips, tested)
-    yield from _check_class_coverage(name, fold_clips, tested)
+    if not is_rated:
+        yield from _check_class_coverage(name, fold_clips, tested)
     yield from check_intervals(name, tested)
     if len(tested) < len(clips):
         used = {clip for fold in folds for clip in fold.train | fold.test}
@@ -222,8 +247,9 @@ def check_intervals(name: str, tested: pd.DataFrame, multilabel: bool = False) -
         return
     classes = class_table(tested, multilabel)
     if in_one_group := list(classes["class"][classes["groups"] == 1]):
+        affected = "its scores" if targets_of(tested) else "UAR and macro-F1"
         message = (
             f"One {unit} holds all test clips of {listing(map(repr, in_one_group))}, "
-            "so UAR and macro-F1 have no interval."
+            f"so {affected} have no interval."
         )
         yield Finding("no_interval", "warning", name, message)

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -13,6 +13,7 @@ import pandas as pd
 
 from tonebench.corpora.catalogue import CatalogueEntry
 from tonebench.corpora.groups import group_key, is_unknown
+from tonebench.corpora.targets import ratings_of, targets_of
 from tonebench.errors import InputError
 from tonebench.labels import (
     MAX_CLASSES,
@@ -38,7 +39,7 @@ _FIRST_COLUMNS = ("id", "label", "path", "speaker")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Corpus:
-    """A table of labelled clips. No audio is read until it is needed.
+    """A table of labelled or rated clips. No audio is read until it is needed.
 
     Attributes:
         name: What findings, scores and reports call the corpus.
@@ -46,6 +47,7 @@ class Corpus:
 
             - `id`: the clip's name, which is unique.
             - `label`: its class, in one spelling. It is missing where listeners did not agree.
+              A rated corpus has a numeric column for each of its `targets` instead.
 
             It has these wherever the source gives them, and then the source's other columns:
 
@@ -62,6 +64,7 @@ class Corpus:
         multilabel: Whether a label is any number of classes, joined by |.
         by_position: Whether the source has no ids, so that they count its rows from 0. The clips
             then keep the source's order.
+        scales: The two ends of each target's scale, where they are declared or published.
     """
 
     name: str
@@ -70,6 +73,7 @@ class Corpus:
     entry: CatalogueEntry | None = None
     multilabel: bool = False
     by_position: bool = False
+    scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"{self.name}: {describe(self.clips, self.multilabel)}"
@@ -80,8 +84,15 @@ class Corpus:
         return self.entry.title if self.entry else self.name
 
     @cached_property
+    def targets(self) -> list[str]:
+        """The columns of ratings that systems are to predict. A corpus of classes has none."""
+        return targets_of(self.clips)
+
+    @cached_property
     def class_counts(self) -> Counter[str]:
         """How many clips each class has."""
+        if self.targets:
+            return Counter()
         return count_labels(self.clips["label"].value_counts(), self.multilabel)
 
     @cached_property
@@ -154,6 +165,15 @@ class Corpus:
         return replace(self, name=name, findings=findings)
 
     def require_one_label(self) -> None:
+        """Refuse a rated corpus, and a multilabel one."""
+        if self.targets:
+            raise InputError(
+                f"{self.name} has ratings ({listing(self.targets)}), and this needs a class for "
+                "each clip. evaluate, train, score and the ladder take ratings."
+            )
+        self.require_trainable()
+
+    def require_trainable(self) -> None:
         """Refuse a multilabel corpus."""
         if self.multilabel:
             raise InputError(
@@ -172,13 +192,14 @@ def make_corpus(
 ) -> Corpus:
     """Make a corpus with one spelling for each class and group, and its clips in order of id."""
     findings = list(findings)
-    votes = votes_of(clips)
-    counts = count_labels(clips["label"].value_counts(), multilabel)
-    check_class_count({*counts, *votes.columns}, name)
-    classes = class_names(dict.fromkeys(votes.columns, 0) | counts)
-    findings += _report_spellings(name, "label", counts, classes)
-    clips = with_votes(clips, merge_columns(votes, classes))
-    clips = clips.assign(label=relabel(clips["label"], classes, multilabel))
+    if "label" in clips:
+        votes = votes_of(clips)
+        counts = count_labels(clips["label"].value_counts(), multilabel)
+        check_class_count({*counts, *votes.columns}, name)
+        classes = class_names(dict.fromkeys(votes.columns, 0) | counts)
+        findings += _report_spellings(name, "label", counts, classes)
+        clips = with_votes(clips, merge_columns(votes, classes))
+        clips = clips.assign(label=relabel(clips["label"], classes, multilabel))
 
     clips, joined = join_group_spellings(name, clips)
     findings += joined
@@ -374,11 +395,15 @@ def describe(clips: pd.DataFrame, multilabel: bool = False) -> str:
     if "label" in clips:  # the clips that a user's system is tested on have none
         classes = count_labels(clips["label"].value_counts(), multilabel)
         parts.append(count(len(classes), "class", "classes"))
+    elif targets := targets_of(clips):
+        parts.append(f"ratings of {listing(targets)}")
     return ", ".join(parts)
 
 
 def class_table(clips: pd.DataFrame, multilabel: bool) -> pd.DataFrame:
-    """Count the `clips` and the `groups` that each `class` has."""
+    """Count the `clips` and the `groups` that each `class` has. A target gets its spread too."""
+    if targets_of(clips):
+        return _target_table(clips)
     labels = map_distinct(clips["label"], split_labels).explode() if multilabel else clips["label"]
     group_numbers, _ = pd.factorize(groups_of(clips))
     groups = pd.Series(group_numbers, index=clips.index)[labels.index]
@@ -386,15 +411,29 @@ def class_table(clips: pd.DataFrame, multilabel: bool) -> pd.DataFrame:
     return per_class.rename_axis("class").reset_index()
 
 
+def _target_table(clips: pd.DataFrame) -> pd.DataFrame:
+    groups = groups_of(clips)
+    rows = []
+    for target, ratings in ratings_of(clips).items():
+        sizes = {"clips": ratings.count(), "groups": groups[ratings.notna()].nunique()}
+        spread = {"sd": ratings.std(ddof=0), "min": ratings.min(), "max": ratings.max()}
+        rows.append({"class": target, **sizes, "mean": ratings.mean(), **spread})
+    return pd.DataFrame(rows)
+
+
 def corpus_provenance(corpus: Corpus, clips: pd.DataFrame) -> dict[str, object]:
     """Describe these clips of a corpus for results.json, with a hash of what they hold."""
     content = hashlib.sha256()
     for _, column in clips.filter(["id", "label", grouped_by(clips), "audio_hash"]).items():
         content.update("\0".join(column.fillna("").tolist()).encode() + b"\1")
+    task: dict[str, object] = {"task": "multilabel" if corpus.multilabel else "single-label"}
+    if corpus.targets:
+        content.update(ratings_of(clips).fillna(np.inf).to_numpy("<f8").tobytes())
+        task = {"task": "ratings", "targets": corpus.targets, "scales": dict(corpus.scales)}
     return {
         "name": corpus.name,
         "title": corpus.title,
-        "task": "multilabel" if corpus.multilabel else "single-label",
+        **task,
         "synthetic": is_synthetic(clips),
         "clips": len(clips),
         "groups": groups_of(clips).nunique(),

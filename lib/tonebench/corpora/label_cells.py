@@ -105,8 +105,8 @@ def refuse_ratings(cells: pd.Series, column: str, source: str, legend: Legend) -
     if not _are_pairs_of_classes(decimals, numbers):
         raise InputError(
             f"{source}: the values of {column} look like ratings ({listing(decimals, limit=3)}), "
-            "and only classes can be scored. Cut them into classes, as with pandas.cut. If they "
-            "are codes, name each with --legend CODE=CLASS, and put | between two of them."
+            "and not like classes. To score them as ratings, name their column with --target. If "
+            "they are codes, name each with --legend CODE=CLASS, and put | between two of them."
         )
 
 

@@ -16,6 +16,7 @@ from tonebench.corpora.download import download_corpus
 from tonebench.corpora.files import audio_files, is_clutter, is_video
 from tonebench.corpora.own_table import LoadOptions, read_own_table
 from tonebench.corpora.places import find_manifests, find_named, how_to_get, searched_folders
+from tonebench.corpora.rating_columns import rate_corpus
 from tonebench.corpora.splits import ROLES, parse_split
 from tonebench.errors import InputError, NotNative
 from tonebench.folders import expand_user
@@ -35,6 +36,11 @@ def load_corpus(source: CorpusSource, options: LoadOptions = _DEFAULT_OPTIONS) -
 
     A text may end in `:perceived`, for the listeners' labels, or in MultiDialog's `:gold`.
     """
+    corpus = _load(source, options)
+    return rate_corpus(corpus, options.targets) if options.targets else corpus
+
+
+def _load(source: CorpusSource, options: LoadOptions) -> Corpus:
     if isinstance(source, Corpus):
         return source
     if isinstance(source, pd.DataFrame):
@@ -43,10 +49,10 @@ def load_corpus(source: CorpusSource, options: LoadOptions = _DEFAULT_OPTIONS) -
         raise InputError(f"A corpus is a name, a folder, a table or a DataFrame, not {source!r}.")
     if isinstance(source, str):
         if source.endswith(PERCEIVED):
-            corpus = load_corpus(source.removesuffix(PERCEIVED), options)
+            corpus = _load(source.removesuffix(PERCEIVED), replace(options, targets=()))
             return published.as_perceived(corpus)
         if source.endswith(multidialog.GOLD):
-            corpus = load_corpus(source.removesuffix(multidialog.GOLD), options)
+            corpus = _load(source.removesuffix(multidialog.GOLD), options)
             return multidialog.keep_gold_actors(corpus)
         if source == "demo":
             return read_own_table(DEMO / "clips.csv", "demo", options)

@@ -3,18 +3,20 @@
 import math
 import os
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from tonebench.corpora import columns
-from tonebench.corpora.annotations import read_annotations
+from tonebench.corpora import columns, rating_columns
+from tonebench.corpora.annotations import NoLabels, read_annotations
 from tonebench.corpora.corpus import Corpus, grouped_by, make_corpus
 from tonebench.corpora.files import audio_files, by_stem
+from tonebench.corpora.label_columns import named_columns
 from tonebench.corpora.legend import Legend
+from tonebench.corpora.targets import USUAL_TARGETS
 from tonebench.errors import InputError
 from tonebench.media.audio import SUFFIXES
 from tonebench.records import Finding
@@ -52,6 +54,7 @@ class LoadOptions:
     legend: Legend = field(default_factory=Legend)
     split: str | os.PathLike[str] | None = None  # EmoBox's manifests also say what the clips are
     download: bool = False
+    targets: tuple[str, ...] = ()  # columns of ratings, to take in place of the classes
 
 
 def read_own_table(source: Path | pd.DataFrame, name: str, options: LoadOptions) -> Corpus:
@@ -64,7 +67,7 @@ def read_clip_table(source: Path | pd.DataFrame, options: LoadOptions) -> Table:
     headers = {
         role: header for role, header in options.columns.items() if role not in _MULTI_COLUMN_ROLES
     }
-    hints = [*columns.LABEL, *columns.TRUTH, *columns.VAGUE_ID]
+    hints = [*columns.LABEL, *columns.TRUTH, *columns.VAGUE_ID, *USUAL_TARGETS, *options.targets]
     option = "" if options.audio else OPTION
     table = read_table(source, COLUMNS, hints=hints, user_names=headers, option=option)
     for role, header in headers.items():
@@ -83,10 +86,38 @@ def corpus_from_table(table: Table, name: str, options: LoadOptions) -> Corpus:
     if list(table.rows) == ["label"]:
         table = table.numbered()
     table = columns.with_vague_id(table)
-    rows, multilabel, findings = read_annotations(table, name, options.columns, options.legend)
+    if options.targets:
+        return _rated_corpus(table, name, options, options.targets)
+    try:
+        rows, multilabel, findings = read_annotations(table, name, options.columns, options.legend)
+    except NoLabels:
+        if usual := rating_columns.usual_targets(table):
+            return _rated_corpus(table, name, options, usual)
+        raise
+    table = replace(table, rows=rows)
+    table.require("path", "id")
+    return _finish(table, locate_clips(table, options.audio), name, findings, multilabel)
+
+
+def _rated_corpus(table: Table, name: str, options: LoadOptions, targets: Sequence[str]) -> Corpus:
+    raters = named_columns(table, options.columns["raters"]) if "raters" in options.columns else []
+    rows, notes = rating_columns.read_ratings(table, targets, raters)
     table = replace(table, rows=rows)
     table.require("path", "id")
     rows = locate_clips(table, options.audio)
+    rater = rating_columns.rater_column(table)
+    if rater and not rows["id"].is_unique:
+        rows = rating_columns.average_rows(table, rows, rater)
+        notes.append(f"A clip's rating is the mean of its rows, one for each {rater}.")
+    rows, findings = rating_columns.drop_unrated(name, rows)
+    if notes:
+        findings.append(Finding("ratings_read", "info", name, " ".join(notes)))
+    return _finish(table, rows, name, findings, multilabel=False)
+
+
+def _finish(
+    table: Table, rows: pd.DataFrame, name: str, findings: list[Finding], multilabel: bool
+) -> Corpus:
     rows, repeats = columns.without_repeats(table, rows, "values")
     if repeats:
         message = f"Dropped {count(repeats, 'row')} that repeated an earlier row exactly."

@@ -12,6 +12,7 @@ from tonebench.corpora.copies import recording_ids
 from tonebench.corpora.corpus import Corpus, grouped_by, groups_of
 from tonebench.corpora.folds import Fold, linked_groups
 from tonebench.corpora.groups import is_among
+from tonebench.corpora.targets import can_learn_from
 from tonebench.errors import InputError
 from tonebench.records import Finding
 from tonebench.wording import count, listing
@@ -176,7 +177,7 @@ def _shared_names(first: Audit, second: Audit, trained_together: bool) -> Iterat
 def check_classes(pool: Pool) -> Iterator[Finding]:
     """Report the classes of the pool that a corpus lacks, as it can under a scheme."""
     for part in pool.parts:
-        if lacking := sorted(set(pool.classes) - set(part.clips["label"])):
+        if lacking := sorted(set(pool.classes) - set(part.clips.get("label", []))):
             message = (
                 f"Only other corpora have {listing(lacking)}. Such an answer is wrong here, and a "
                 "system can learn to tell those classes by the corpus."
@@ -194,7 +195,7 @@ def pooled_training_clips(pool: Pool) -> tuple[pd.DataFrame, list[Finding]]:
             test |= pool.ids_of(part, part.tested_clips()["id"])
     fold = pool.without_test_voices(Fold("", frozenset(train), frozenset(test)), pool.parts)
     clips = pool.whole.clips[pool.whole.clips["id"].isin(fold.train)]
-    if clips["label"].nunique() < 2:
+    if not can_learn_from(clips):
         raise InputError(
             "The training clips of each corpus hold the test audio or speakers of another, so "
             "nothing is left to train on."

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from tonebench.corpora import deepdialogue
@@ -18,6 +19,7 @@ from tonebench.corpora.catalogue import catalogue
 from tonebench.corpora.columns import read_required
 from tonebench.corpora.corpus import VOTES
 from tonebench.corpora.files import find_table, is_clutter
+from tonebench.corpora.targets import DEVIATION, RATERS
 from tonebench.errors import NotNative
 from tonebench.labels import fold_text, label_key
 from tonebench.metrics.transcripts import WINDOWS_PUNCTUATION
@@ -57,7 +59,7 @@ def _crema_d_actors(path: Path) -> pd.DataFrame:
 
 
 def _crema_d_votes(path: Path) -> pd.DataFrame:
-    """Return the votes of those who had only the voice to go by, indexed by the clip's name."""
+    """Return the votes and the mean intensity from those who had only the voice to go by."""
     table = read_required(path, {"id": ["fileName"], **dict.fromkeys(_CREMA_D_CLASSES, ())})
     ids = table.rows["id"]
     # The first digit of the unnamed first column is 1 for voice, 2 for face and 3 for both.
@@ -66,6 +68,8 @@ def _crema_d_votes(path: Path) -> pd.DataFrame:
     table.refuse(is_voice & votes.isna().any(axis="columns"), "a vote count is not a number.")
     table.refuse(is_voice & ids.where(is_voice).duplicated(), "this clip is listed twice.")
     votes = votes.rename(columns=_CREMA_D_CLASSES).add_prefix(VOTES)
+    if "meanEmoResp" in table.rows:  # `intensity` is the level that the actor was asked for
+        votes["mean_intensity"] = table.numbers("meanEmoResp")
     return votes[is_voice].set_axis(ids[is_voice])
 
 
@@ -73,11 +77,15 @@ def _crema_d_votes(path: Path) -> pd.DataFrame:
 
 _IEMOCAP_SUMMARY = re.compile(r"\[[\d.]+ - [\d.]+\]\s+(\w+)\s+(\w+)")  # times, id and label
 _IEMOCAP_RATER = re.compile(r"C-E\d+:\s+([^(\t]*)")  # C-F and C-M are the actors judging themselves
+# After the label come the mean ratings, and then each rater's own are on a line of A-E.
+_IEMOCAP_MEANS = re.compile(r"\s*\[([\d.]+), *([\d.]+), *([\d.]+)\]")
+_IEMOCAP_RATINGS = re.compile(r"A-E\d+:\s+val +([\d.]+); +act +([\d.]+); +dom +([\d.]+)")
+_IEMOCAP_TARGETS = ["valence", "arousal", "dominance"]
 _IEMOCAP_LABELS = {"xxx": None, "oth": "other"}  # xxx: the raters did not agree
 
 
 def read_iemocap(clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
-    """Add each utterance's agreed label, and the outside raters' votes."""
+    """Add each utterance's agreed label and mean ratings, and the outside raters' votes."""
     utterances: list[dict[str, object]] = []
     for path in sorted(folder.glob("**/EmoEvaluation/*.txt")):
         if not is_clutter(path.name):
@@ -85,7 +93,7 @@ def read_iemocap(clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
     if not utterances:
         raise NotNative(f"{folder} lacks IEMOCAP's labels, in Session1/dialog/EmoEvaluation.")
     ratings = pd.DataFrame(utterances).drop_duplicates("id").set_index("id")
-    no_votes = dict.fromkeys(ratings.columns.drop("label"), 0)
+    no_votes = dict.fromkeys(ratings.filter(like=VOTES), 0)
     return clips.join(ratings.fillna(no_votes), on="id")
 
 
@@ -102,7 +110,20 @@ def _iemocap_utterances(path: Path) -> Iterator[dict[str, object]]:
             classes = [label_key(name.removesuffix(" state")) for name in names]
             votes.update({VOTES + label: 1 / len(classes) for label in classes})
         clip, label = summary.groups()
-        yield {"id": clip, "label": _IEMOCAP_LABELS.get(label, label), **votes}
+        ratings = _iemocap_ratings(block[summary.end() :])
+        yield {"id": clip, "label": _IEMOCAP_LABELS.get(label, label), **votes, **ratings}
+
+
+def _iemocap_ratings(text: str) -> dict[str, float]:
+    means = _IEMOCAP_MEANS.match(text)
+    if not means:
+        return {}
+    ratings = dict(zip(_IEMOCAP_TARGETS, map(float, means.groups()), strict=True))
+    by_rater = np.array(_IEMOCAP_RATINGS.findall(text), float)
+    if len(by_rater) > 1:
+        for target, deviation in zip(_IEMOCAP_TARGETS, by_rater.std(axis=0, ddof=1), strict=True):
+            ratings |= {target + RATERS: float(len(by_rater)), target + DEVIATION: deviation}
+    return ratings
 
 
 # MELD
@@ -161,6 +182,12 @@ _MSP_CLASSES = {
     "U": "surprised",
     "X": None,  # the workers did not agree
 }
+# Each rating's column, and its letter in a worker's `...; A:5.000000; V:2.000000; D:5.000000;`.
+_MSP_RATINGS = {
+    "arousal": ("EmoAct", "A"),
+    "valence": ("EmoVal", "V"),
+    "dominance": ("EmoDom", "D"),
+}
 
 
 def read_msp_podcast(clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
@@ -177,6 +204,9 @@ def read_msp_podcast(clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
     rows = rows.assign(
         id=ids, label=rows["label"].map(_MSP_CLASSES), sex=rows["sex"].map(fold_text)
     )
+    for target, (column, _) in _MSP_RATINGS.items():
+        if column in table.rows:
+            rows[target] = table.numbers(column)
     clips = clips.merge(rows, on="id")
     if detailed := find_table(folder, "labels_detailed.csv"):
         clips = clips.join(_msp_votes(detailed), on="id")
@@ -184,7 +214,7 @@ def read_msp_podcast(clips: pd.DataFrame, folder: Path) -> pd.DataFrame:
 
 
 def _msp_votes(path: Path) -> pd.DataFrame:
-    """Count the workers' primary emotions, indexed by clip id.
+    """Count the workers' primary emotions, and describe their ratings, by clip id.
 
     Depending on the release, a cell holds that alone or `worker; primary; secondary; ...`.
     """
@@ -193,7 +223,14 @@ def _msp_votes(path: Path) -> pd.DataFrame:
     table.refuse(primary.isna(), "no primary emotion.")
     ids = table.rows["id"].str.removesuffix(".wav")
     votes = primary.groupby([ids, map_distinct(primary, label_key)]).size()
-    return votes.unstack(fill_value=0).add_prefix(VOTES)
+    summary = votes.unstack(fill_value=0).add_prefix(VOTES)
+    for target, (column, letter) in _MSP_RATINGS.items():
+        in_detail = table.rows["detail"].str.extract(rf"; *{letter}: *(\d+\.?\d*)", expand=False)
+        ratings = pd.to_numeric(table.rows.get(column, in_detail), errors="coerce").astype(float)
+        if ratings.notna().any():
+            summary[target + RATERS] = ratings.groupby(ids).count().astype(float)
+            summary[target + DEVIATION] = ratings.groupby(ids).std()
+    return summary
 
 
 # Each reader, under its corpus's name in catalogue.toml.

@@ -182,6 +182,8 @@ def apply_scheme(corpus: Corpus, scheme: LabelScheme) -> Corpus:
     """Return the corpus in the scheme's classes, with findings that count every change."""
     if scheme is OWN:
         return corpus
+    if corpus.targets:
+        raise InputError(f"A scheme merges classes, and {corpus.name} is scored on ratings.")
     votes = votes_of(corpus.clips)
     class_of = {label: scheme.class_of(label) for label in [*corpus.class_counts, *votes.columns]}
     unmatched = list(_check_spelling(corpus.name, list(class_of), scheme))

@@ -13,6 +13,7 @@ from tonebench.corpora import emobox
 from tonebench.corpora.corpus import Corpus, grouped_by, groups_of, has_unknown_speaker
 from tonebench.corpora.folds import Fold, assign_folds, linked_groups
 from tonebench.corpora.places import find_manifests
+from tonebench.corpora.targets import strata_of
 from tonebench.errors import InputError
 from tonebench.folders import expand_user
 from tonebench.records import Finding
@@ -132,7 +133,7 @@ def _split_by_unit(
     _require_enough_units(name, clips, unit, available, folds or 2)
     if folds is None:
         return Split(f"leave one {unit} out, {available} folds", _numbered_folds(clips, units + 1))
-    numbers = assign_folds(units, clips["label"].to_numpy(), folds, seed) + 1
+    numbers = assign_folds(units, strata_of(clips), folds, seed) + 1
     kind = "random" if unit == "clip" else unit
     return Split(f"{folds} stratified {kind} folds, seed {seed}", _numbered_folds(clips, numbers))
 

@@ -7,7 +7,8 @@ import pandas as pd
 
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.schemes import built_in
-from tonebench.evaluation.predictions import classes_of, scored_classes
+from tonebench.evaluation.predictions import classes_of, rated_targets, scored_classes
+from tonebench.evaluation.rating_checks import check_constant, check_scales
 from tonebench.records import Finding
 from tonebench.systems.system import System
 from tonebench.wording import count, listing
@@ -21,7 +22,12 @@ def system_findings(
         rows = predictions[predictions["system"] == system.name]
         tested = audit.clips[audit.clips["id"].isin(rows["id"])]
         yield from system.findings(audit, tested)
-        if not system.learns:
+        if audit.corpus.targets:
+            yield from missing_predictions(system.name, audit.corpus.name, rows)
+            yield from check_constant(system.name, audit.corpus.name, rows)
+            if not system.learns:
+                yield from check_scales(system.name, audit.corpus, rows, system.scales)
+        elif not system.learns:
             yield from _check_pretrained(system.name, audit.corpus.name, rows)
 
 
@@ -47,9 +53,10 @@ def missing_predictions(system: str, corpus: str, rows: pd.DataFrame) -> Iterato
         details = ids
     else:
         details = [f"{times:,} {status}" for status, times in statuses.items()]
+    outcome = "count as its mean answer" if rated_targets(rows) else "count as wrong"
     message = (
         f"{system} has no answer for {len(absent):,} of {count(len(rows), 'clip')} "
-        f"({listing(details, limit=3)}). They count as wrong."
+        f"({listing(details, limit=3)}). They {outcome}."
     )
     yield Finding("missing_predictions", "warning", corpus, message, tuple(ids))
 

@@ -11,7 +11,14 @@ import numpy as np
 import pandas as pd
 
 from tonebench.errors import InputError
-from tonebench.evaluation.predictions import classes_of, key_of, without_probabilities
+from tonebench.evaluation.predictions import (
+    classes_of,
+    key_of,
+    rated_targets,
+    true_columns,
+    without_probabilities,
+)
+from tonebench.evaluation.rating_scores import compare_ratings, compare_systems
 from tonebench.evaluation.scorer import Scorer
 from tonebench.metrics import METRICS, classification, uncertainty
 from tonebench.metrics.classification import HEADLINE, headline_metrics
@@ -24,11 +31,12 @@ def compare_predictions(predictions: pd.DataFrame, multilabel: bool = False) -> 
     """Compare every pair of systems on the same clips, naming the better of each pair first."""
     if predictions["system"].nunique() < 2:
         return comparison_table()
+    by_system = without_probabilities(predictions).groupby("system", sort=False)
+    sides = _on_same_clips([rows for _, rows in by_system])
+    if rated_targets(predictions):
+        return comparison_table(compare_systems(sides))
     classes = classes_of(predictions, multilabel)
-    scorers = []
-    for _, rows in without_probabilities(predictions).groupby("system", sort=False):
-        scorers.append(_in_id_order(rows, classes, multilabel))
-    _require_same_clips(scorers)
+    scorers = [Scorer(rows, classes, multilabel=multilabel) for rows in sides]
 
     ordering = METRICS[headline_metrics(multilabel)[0]]
     scorers.sort(key=lambda scorer: -float(ordering(scorer.tallies.sum(axis=0))))
@@ -44,23 +52,22 @@ def compare_paired(
     first: pd.DataFrame, second: pd.DataFrame, versus: Versus, tests: int = 1
 ) -> list[ScoreRow]:
     """Compare two sets of predictions for the same clips."""
+    first, second = _on_same_clips([first, second])
+    if rated_targets(first):
+        return compare_ratings(first, second, versus, tests, paired=True)
     classes = classes_of(first)
-    scorers = [_in_id_order(rows, classes, multilabel=False) for rows in (first, second)]
-    _require_same_clips(scorers)
-    return _paired(scorers[0], scorers[1], versus, tests)
+    return _paired(Scorer(first, classes), Scorer(second, classes), versus, tests)
 
 
-def _in_id_order(rows: pd.DataFrame, classes: list[str], multilabel: bool) -> Scorer:
-    return Scorer(rows.sort_values("id", ignore_index=True), classes, multilabel=multilabel)
-
-
-def _require_same_clips(scorers: Sequence[Scorer]) -> None:
-    columns = ["id", "label", "group"]
-    first = scorers[0].rows
-    for other in scorers[1:]:
-        if not first[columns].equals(other.rows[columns]):
-            names = f"{key_of(first)['system']} and {key_of(other.rows)['system']}"
+def _on_same_clips(sides: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Put each side's rows in the order of their ids, and refuse sides with different clips."""
+    first, *others = [rows.sort_values("id", ignore_index=True) for rows in sides]
+    columns = ["id", *true_columns(first), "group"]
+    for other in others:
+        if not first[columns].equals(other[columns]):
+            names = f"{key_of(first)['system']} and {key_of(other)['system']}"
             raise InputError(f"{names} were not tested on the same clips.")
+    return [first, *others]
 
 
 def _paired(first: Scorer, second: Scorer, versus: Versus, tests: int) -> list[ScoreRow]:
@@ -84,10 +91,24 @@ def _discordant_clips(first: Scorer, second: Scorer) -> np.ndarray:
     return np.bincount(first.y_true[differing], minlength=len(first.classes))
 
 
-def compare_unpaired(first: Scorer, second: Scorer, versus: Versus, tests: int) -> list[ScoreRow]:
-    """Compare predictions for different clips. A speaker on both sides is left out of both."""
+def compare_unpaired(
+    first_rows: pd.DataFrame,
+    second_rows: pd.DataFrame,
+    classes: list[str],
+    versus: Versus,
+    tests: int,
+    folds: int = 1,
+) -> list[ScoreRow]:
+    """Compare predictions for different clips. A speaker on both sides is left out of both.
+
+    `folds` counts the models behind a run, where the rows are only a part of it.
+    """
+    if rated_targets(first_rows):
+        return compare_ratings(first_rows, second_rows, versus, tests, paired=False, folds=folds)
+    first = Scorer(first_rows, classes)
+    second = Scorer(second_rows, classes)
     tallies = _tallies_side_by_side(first, second)
-    folds = max(first.folds, second.folds)
+    folds = max(first.folds, second.folds, folds)
     key = {**key_of(first.rows), "versus": dict(versus)}
     comparisons = []
     for metric in HEADLINE:

@@ -11,11 +11,21 @@ from dataclasses import dataclass
 import pandas as pd
 
 from tonebench.corpora.audit import Audit
-from tonebench.corpora.corpus import check_class_count, grouped_by, groups_of, merge_columns
+from tonebench.corpora.corpus import Corpus, check_class_count, grouped_by, groups_of, merge_columns
 from tonebench.corpora.folds import Fold
+from tonebench.corpora.scales import (
+    CORPUS_OPTION,
+    OPTION,
+    Scales,
+    answers_on_scale,
+    assign_scales,
+    read_scales,
+    require_corpus_scales,
+)
 from tonebench.corpora.splits import SplitSpec, make_split
+from tonebench.corpora.targets import can_learn_from, ratings_of, without_truth
 from tonebench.errors import InputError
-from tonebench.evaluation.predictions import classes_of, probability_columns
+from tonebench.evaluation.predictions import BASELINE, TRUE, classes_of, probability_columns
 from tonebench.labels import class_key, class_names, class_number, is_known
 from tonebench.progress import Bar
 from tonebench.records import stack_predictions
@@ -40,9 +50,9 @@ class FoldModel:
     test: pd.DataFrame
 
     def predict(self, audit: Audit, clips: pd.DataFrame) -> pd.DataFrame:
-        """Predict clips of the audited corpus. The system never sees their labels."""
+        """Predict clips of the audited corpus. The system never sees their labels or ratings."""
         with in_fold(self.system.name, self.fold):
-            output = self.predictor.predict(clips.drop(columns="label"))
+            output = self.predictor.predict(without_truth(clips))
         return self._as_predictions(output, audit, clips)
 
     def predict_held_out(self, audit: Audit) -> pd.DataFrame:
@@ -55,15 +65,16 @@ class FoldModel:
         self, output: pd.DataFrame, audit: Audit, clips: pd.DataFrame
     ) -> pd.DataFrame:
         corpus = audit.corpus
-        classes = sorted({*self.train["label"], *corpus.class_counts})
-        names = _match_class_names(output, classes, self.system.name, corpus.name)
+        if corpus.targets:
+            answers, further = self._read_ratings(output, corpus, clips)
+        else:
+            answers, further = self._read_classes(output, corpus, clips)
         rows = {
             "system": self.system.name,
             "corpus": corpus.name,
             "id": clips["id"],
             "condition": "none",
-            "label": clips["label"],
-            "prediction": map_distinct(output["prediction"], names.__getitem__),
+            **answers,
             "group": groups_of(clips),
             "status": output["status"],
         }
@@ -71,8 +82,27 @@ class FoldModel:
             rows["exposure"] = self.system.exposure(audit)
         elif self.fold:
             rows["fold"] = self.fold
-        predictions = pd.DataFrame(rows).join(output.filter(["reply"]))
-        return predictions.join(_probabilities(output, names, classes).add_prefix("p_"))
+        return pd.DataFrame(rows).join(output.filter(["reply"])).join(further)
+
+    def _read_classes(
+        self, output: pd.DataFrame, corpus: Corpus, clips: pd.DataFrame
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the labels beside the answers, and the probabilities."""
+        classes = sorted({*self.train["label"], *corpus.class_counts})
+        names = _match_class_names(output, classes, self.system.name, corpus.name)
+        predicted = map_distinct(output["prediction"], names.__getitem__)
+        answers = clips[["label"]].assign(prediction=predicted)
+        return answers, _probabilities(output, names, classes).add_prefix("p_")
+
+    def _read_ratings(
+        self, output: pd.DataFrame, corpus: Corpus, clips: pd.DataFrame
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the ratings beside the answers, and a trained system's mean training ratings."""
+        predicted = output[corpus.targets].astype(float)
+        predicted = answers_on_scale(predicted, self.system.scales, corpus)
+        means = ratings_of(self.train).mean().to_dict() if self.system.learns else {}
+        baselines = pd.DataFrame(means, clips.index).add_prefix(BASELINE)
+        return ratings_of(clips).add_prefix(TRUE).join(predicted), baselines
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,7 +131,7 @@ class Evaluation:
 
     def predict_versions(self, system: System, clips: pd.DataFrame) -> pd.DataFrame:
         """Predict other versions of test clips, such as noisy ones, each with its fold's model."""
-        system.prepare(clips.drop(columns="label"))
+        system.prepare(without_truth(clips))
         return _predict_folds(self.models[system.name], self.audit, clips)
 
 
@@ -155,7 +185,7 @@ def fit_folds(
         needed = set().union(*(fold.test for fold in folds))
         if system.learns:
             needed = needed.union(*(fold.train for fold in folds))
-        system.prepare(_with_ids(audit.clips, needed).drop(columns="label"))
+        system.prepare(without_truth(_with_ids(audit.clips, needed)))
     models = []
     for fold in Bar(folds, desc=f"{system.name} folds", delay=1) if len(folds) > 1 else folds:
         train = _with_ids((train_on or audit).clips, fold.train)
@@ -169,7 +199,29 @@ def fit_folds(
 def check_systems(systems: Sequence[System], audit: Audit) -> None:
     """Let each system refuse a corpus that it cannot be scored on, before any is fitted."""
     for system in systems:
+        require_task(system, audit.corpus.targets)
         system.check(audit)
+
+
+def require_task(system: System, targets: Sequence[str]) -> None:
+    """Refuse to ask a system for ratings if it only knows classes."""
+    if targets and not system.can_rate:
+        raise InputError(f"{system.name} answers with classes, and cannot give ratings.")
+
+
+def declare_scales(systems: Sequence[System], scale: Scales, corpora: Sequence[Corpus]) -> None:
+    """Tell finished systems the scales of their answers. A trained one answers on the corpus's."""
+    finished = {system.name: system for system in systems if not system.learns}
+    declared = assign_scales(scale, OPTION, list(finished), corpora[0].targets)
+    if read_scales(scale, OPTION) and not finished:
+        raise InputError(
+            f"{OPTION} is that of a finished system's answers, and these are all trained here. "
+            f"The ratings' own is {CORPUS_OPTION}."
+        )
+    for name, system in finished.items():
+        for corpus in corpora:
+            require_corpus_scales(name, declared[name], corpus)
+        system.scales = {**system.scales, **declared[name]}
 
 
 def single_fold(train: pd.DataFrame, test: pd.DataFrame, name: str = "") -> list[Fold]:
@@ -197,7 +249,7 @@ def random_folds(audit: Audit, seed: int) -> list[Fold]:
     for fold in make_split(SplitSpec("random", number), audit.corpus, clips, seed).folds:
         if fold.test & tested:
             folds.append(Fold(fold.name, fold.train, fold.test & tested))
-    if any(_with_ids(clips, fold.train)["label"].nunique() < 2 for fold in folds):
+    if not all(can_learn_from(_with_ids(clips, fold.train)) for fold in folds):
         return []
     return folds
 

@@ -3,12 +3,10 @@
 import pandas as pd
 
 from tonebench.evaluation.own_columns import ClipFinder, ClipsNotFound
-from tonebench.evaluation.predictions import confidence_of
+from tonebench.evaluation.predictions import TRUE, confidence_of, rated_targets, true_columns
 from tonebench.evaluation.selection import Names, require_predictions, select_rows
 from tonebench.progress import say
 from tonebench.records import Record
-
-_FIRST_COLUMNS = ["system", "corpus", "id", "label", "prediction", "confidence"]
 
 
 def list_mistakes(
@@ -22,7 +20,10 @@ def list_mistakes(
         say(str(error))
         joined = rows
     own = joined.columns.drop(rows.columns)
-    return joined[[*_FIRST_COLUMNS, *own, *rows.columns.drop(_FIRST_COLUMNS)]]
+    targets = rated_targets(rows)
+    answers = [*targets, "error"] if targets else ["prediction", "confidence"]
+    first = ["system", "corpus", "id", *true_columns(rows), *answers]
+    return joined[[*first, *own, *rows.columns.drop(first)]]
 
 
 def wrong_rows(
@@ -34,10 +35,19 @@ def wrong_rows(
 ) -> pd.DataFrame:
     """Return the predictions that count as wrong: the most confident first, and no answer last."""
     rows = select_rows(record, require_predictions(record), system, corpus, condition, trained_on)
+    if rated_targets(rows):
+        return largest_errors(rows)
     rows = with_confidence(record, rows.dropna(subset="label"))
     rows = rows[rows["label"] != rows["prediction"]]
     rows = rows.sort_values("confidence", ascending=False, kind="stable")
     return rows.sort_values("prediction", key=pd.isna, kind="stable", ignore_index=True)
+
+
+def largest_errors(rows: pd.DataFrame) -> pd.DataFrame:
+    """Sort predicted ratings by their `error`: the absolute one, averaged over the targets."""
+    errors = pd.DataFrame({name: rows[name] - rows[TRUE + name] for name in rated_targets(rows)})
+    rows = rows.assign(error=errors.abs().mean(axis="columns"))
+    return rows.sort_values("error", ascending=False, kind="stable", ignore_index=True)
 
 
 def with_confidence(record: Record, rows: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import pandas as pd
 
@@ -11,8 +12,9 @@ from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.locate import CorpusSource, load_corpus
 from tonebench.corpora.own_table import LoadOptions
 from tonebench.corpora.places import find_named
+from tonebench.corpora.targets import truth_columns
 from tonebench.errors import InputError
-from tonebench.evaluation.predictions import classes_of
+from tonebench.evaluation.predictions import classes_of, rated_targets
 from tonebench.evaluation.selection import known_names, require_predictions
 from tonebench.evaluation.sources import Corpora, named_corpora, on_disk
 from tonebench.labels import SEPARATOR, join_labels, label_key
@@ -50,6 +52,7 @@ class ClipFinder:
     def __init__(self, record: Record, corpora: Corpora | None = None) -> None:
         self._record = record
         self._names = list(require_predictions(record)["corpus"].unique())
+        self._options = LoadOptions(targets=tuple(record.targets))
         self.given: dict[str, pd.DataFrame] = {}
         self.chosen: list[str] | None = None
         if corpora is not None:
@@ -63,7 +66,9 @@ class ClipFinder:
         for name in list(rows["corpus"].unique()) or self.chosen or self._names[:1]:
             ids = rows["id"][rows["corpus"] == name]
             clips = self._clips_of(name, ids, audio)
-            own = clips.drop(columns=["id", "label"]).take(positions(ids, clips["id"]))
+            repeated = [*truth_columns(clips), *self._record.targets]
+            own = clips.drop(columns=["id", *repeated], errors="ignore")
+            own = own.take(positions(ids, clips["id"]))
             tables.append(own.set_axis(ids.index))
         return rows.join(_renamed_apart(pd.concat(tables), rows))
 
@@ -71,7 +76,7 @@ class ClipFinder:
         """Return the run's name for one corpus that the user gave, and keep any clips."""
         if not name and isinstance(source, str) and self._is_only_a_name(source):
             return known_names("corpus", source, self._names)[0]
-        corpus = _load(source)
+        corpus = _load(source, self._options)
         name = known_names("corpus", name, self._names)[0] if name else self._name_for(corpus)
         self._check(name, corpus)
         self.given[name] = corpus.clips
@@ -126,7 +131,7 @@ class ClipFinder:
         is_catalogued = described.get("licence") and entry_named(name) and find_named(name)
         if is_demo or is_catalogued:
             try:
-                corpus = load_corpus(name)
+                corpus = load_corpus(name, self._options)
                 self._check(name, corpus)
             except InputError:  # such as a run on its listeners' labels
                 return
@@ -135,7 +140,8 @@ class ClipFinder:
     def _check(self, name: str, corpus: Corpus) -> None:
         """Refuse a corpus that lacks one of the run's clips, or labels one differently."""
         predictions = self._record.predictions
-        tested = predictions[predictions["corpus"] == name][["id", "label"]].drop_duplicates()
+        tested = predictions[predictions["corpus"] == name].filter(["id", "label"])
+        tested = tested.drop_duplicates()
         found = positions(tested["id"], corpus.clips["id"])
         opening = f"{corpus.name} is not the corpus that this result calls {name}:"
         if (found < 0).any():
@@ -144,6 +150,10 @@ class ClipFinder:
                 f"{opening} it lacks {len(lacking):,} of {count(len(tested), 'tested clip')} "
                 f"({listing(lacking, limit=4)})."
             )
+        if rated_targets(predictions):  # which a declared scale may have changed
+            return
+        if corpus.targets:
+            raise InputError(f"{opening} it has ratings, and no labels.")
         labels = corpus.clips["label"].take(found).set_axis(tested.index)
         classes = None
         if corpus.multilabel:  # a scheme may have taken other labels out of a clip's set
@@ -173,15 +183,15 @@ def has_audio(clips: pd.DataFrame) -> bool:
     return has_times and not clips["path"].hasnans
 
 
-def _load(source: CorpusSource) -> Corpus:
+def _load(source: CorpusSource, options: LoadOptions) -> Corpus:
     """Load a corpus with the paths of its audio if that is here, and otherwise as it is written."""
     if isinstance(source, Corpus):
-        return source
+        return load_corpus(source, options)
     with suppress(InputError):
-        corpus = load_corpus(source)
+        corpus = load_corpus(source, options)
         if any(map(os.path.isfile, corpus.clips["path"].head(_FILES_TRIED))):
             return corpus
-    return load_corpus(source, LoadOptions(audio=False))
+    return load_corpus(source, replace(options, audio=False))
 
 
 def _keys(labels: pd.Series, merges: dict[str, str], classes: set[str] | None) -> pd.Series:

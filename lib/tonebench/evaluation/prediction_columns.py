@@ -11,6 +11,7 @@ from tonebench.corpora.annotations import describe_legend, labels_from_flags
 from tonebench.corpora.corpus import Corpus, check_class_count, relabel, votes_of
 from tonebench.corpora.label_cells import label_sets
 from tonebench.corpora.legend import LEGEND_ADVICE, NO_ANSWER, ORUK, Legend
+from tonebench.corpora.targets import is_usual_target
 from tonebench.errors import InputError
 from tonebench.evaluation import class_scores
 from tonebench.labels import class_key, class_names, class_number, count_labels, is_known
@@ -25,6 +26,14 @@ _FAILURES |= dict.fromkeys(
     ("failed", "failure", "fail", "error", "timeout", "unreadable"), "failed"
 )
 _GRADES = ("correct", "right", "pass")  # beside these, "error" means a wrong answer
+
+
+def stated_failures(table: Table) -> pd.Series | None:
+    """Return the status of each row that a `status` column says has no answer, and else NaN."""
+    status = table.rows.get("status")
+    if status is None or status.str.lower().isin(_GRADES).any():
+        return None
+    return map_distinct(status, lambda text: _FAILURES.get(text.casefold()))
 
 
 class Vocabulary:
@@ -127,9 +136,8 @@ class ColumnReader:
         else:
             rows = self._single_label_rows(predicted, scores)
 
-        status = self._table.rows.get("status")
-        if status is not None and not status.str.lower().isin(_GRADES).any():
-            failures = map_distinct(status, lambda text: _FAILURES.get(text.casefold()))
+        failures = stated_failures(self._table)
+        if failures is not None:
             rows["status"] = failures.fillna(rows["status"])
         unanswered = rows["status"] != "ok"
         if unanswered.any():
@@ -210,6 +218,8 @@ class ColumnReader:
         rows = self._table.rows
         if scores.size and ("prediction" not in rows or rows["prediction"].eq("").all()):
             return None
+        if "prediction" not in rows and any(map(is_usual_target, rows)):
+            raise InputError(f"{self._table.lacks('prediction')} For ratings, add --target.")
         self._table.require("prediction")
         labels = self._read_labels("prediction", check=True)
         if is_ambiguous and not self._are_predictions(labels, scores):

@@ -15,8 +15,11 @@ from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.joining import Join, join_corpora
 from tonebench.corpora.legend import Legend
+from tonebench.corpora.scales import Scale
+from tonebench.corpora.targets import USUAL_TARGETS
 from tonebench.errors import InputError
 from tonebench.evaluation.prediction_columns import ColumnReader, Vocabulary
+from tonebench.evaluation.rating_files import RatingReader
 from tonebench.evaluation.selection import require_predictions
 from tonebench.evaluation.sources import named_sources, on_disk
 from tonebench.folders import expand_user
@@ -73,6 +76,7 @@ class SystemPredictions:
     scheme: str | None = None  # the one under which its classes were already merged
     classes: tuple[str, ...] = ()  # those that it has a column of scores for
     defines_test_set: bool = False  # it was run on its rows only, so no other clip is missing
+    scales: Mapping[str, Scale] = field(default_factory=dict)  # of its ratings, as declared
 
     @property
     def from_file(self) -> bool:
@@ -91,7 +95,7 @@ def read_predictions(
     scheme_classes: Sequence[str],
 ) -> list[SystemPredictions]:
     """Read each system's predictions on each of the corpora that its rows are about."""
-    headers = columns.read_column_names(column_names, _OPTION, _ROLES)
+    headers = columns.read_column_names(column_names, _OPTION, [*_ROLES, *corpora[0].targets])
     unused = list(headers)
     predictions = []
     for number, (full_name, source) in enumerate(named_sources(sources, on_disk), start=1):
@@ -189,10 +193,14 @@ class _PredictionFile:
         join = joins[corpus]
         if not join.matched.all():
             table = table.subset(join.matched)
-        clips = corpus.clips[["id", "label"]].take(join.clips[join.matched])
-        clips = clips.set_axis(table.rows.index)
+        clips = corpus.clips[["id", *(corpus.targets or ["label"])]]
+        clips = clips.take(join.clips[join.matched]).set_axis(table.rows.index)
 
-        reader = ColumnReader(table, system, clips["label"], vocabulary)
+        reader: RatingReader | ColumnReader
+        if corpus.targets:
+            reader = RatingReader(table, system, corpus, clips)
+        else:
+            reader = ColumnReader(table, system, clips["label"], vocabulary)
         rows = reader.read().assign(id=clips["id"])
         if "fold" in table.rows:
             rows["fold"] = table.rows["fold"].replace("", None)
@@ -261,6 +269,7 @@ def _as_frame(source: object) -> pd.DataFrame:
 def _read_table(source: Path | pd.DataFrame, headers: Mapping[str, str], name: str = "") -> Table:
     """Read a table, and give its columns their roles. `headers` has the user's choice of them."""
     hints = [*columns.LABEL, *columns.TRUTH, *columns.VAGUE_ID, *_VAGUE_PREDICTION]
+    hints += USUAL_TARGETS
     table = read_table(
         source,
         _COLUMNS,

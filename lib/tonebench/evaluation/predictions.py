@@ -6,7 +6,23 @@ docs/results.md lists its columns.
 import numpy as np
 import pandas as pd
 
+from tonebench.corpora.targets import numeric_columns
 from tonebench.labels import count_labels
+
+# Before a target's name, in the columns of its rating and of the training clips' mean rating. The
+# column with the bare name holds the system's answer.
+TRUE = "true_"
+BASELINE = "baseline_"
+
+
+def rated_targets(predictions: pd.DataFrame) -> list[str]:
+    """List the targets of predicted ratings. Predicted classes have none."""
+    return [] if "label" in predictions else numeric_columns(predictions, TRUE)
+
+
+def true_columns(predictions: pd.DataFrame) -> list[str]:
+    """List the columns that hold the right answers."""
+    return [TRUE + target for target in rated_targets(predictions)] or ["label"]
 
 
 def probability_columns(predictions: pd.DataFrame) -> dict[str, str]:
@@ -26,7 +42,9 @@ def scored_classes(predictions: pd.DataFrame) -> list[str]:
 
 
 def classes_of(predictions: pd.DataFrame, multilabel: bool = False) -> list[str]:
-    """List the classes among the true labels."""
+    """List the classes among the true labels. Ratings have none."""
+    if rated_targets(predictions):
+        return []
     return sorted(count_labels(predictions["label"].value_counts(), multilabel))
 
 
@@ -57,6 +75,8 @@ def key_of(predictions: pd.DataFrame) -> dict[str, str | None]:
 
 def restrict_to_classes(predictions: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
     """Predict the likeliest of these classes alone. A row without probabilities stays as it is."""
+    if rated_targets(predictions):
+        return predictions
     kept = predictions.reindex(columns=[f"p_{name}" for name in sorted(classes)])
     shares = kept.div(kept.sum(axis="columns"), axis="index").dropna(how="all")
     likeliest = shares.idxmax(axis="columns").astype("str").str.removeprefix("p_")

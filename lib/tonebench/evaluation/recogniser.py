@@ -56,6 +56,8 @@ def make_recogniser(
     if corpus is None:
         return Recogniser(system, None, wanted)
     whole = load_corpus(corpus)
+    if whole.targets:
+        whole.require_one_label()
     classes = [name for name in wanted if name in whole.class_counts]
     if len(classes) < min_classes:
         lacking = listing(name for name in wanted if name not in classes)

@@ -16,7 +16,8 @@ from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import Corpus, grouped_by
 from tonebench.evaluation.checks import system_findings
 from tonebench.evaluation.interval_checks import interval_findings
-from tonebench.evaluation.predictions import confidence_of
+from tonebench.evaluation.predictions import confidence_of, rated_targets
+from tonebench.evaluation.rating_tables import rating_tables
 from tonebench.metrics import METRICS, calibration, uncertainty
 from tonebench.records import (
     HoldsRecord,
@@ -100,14 +101,17 @@ def system_provenance(system: System) -> Json:
 
 
 def aggregate_tables(predictions: pd.DataFrame, unit: str) -> dict[str, pd.DataFrame]:
-    """Count what a report's figures need, for one label a clip. An empty table is left out."""
+    """Count what a report's figures need, for ratings or one label a clip. None is empty."""
+    by_speaker = unit == "speaker" and predictions["group"].nunique() <= MAX_SPEAKERS
+    if rated_targets(predictions):
+        return rating_tables(predictions, by_speaker)
     correct = predictions["label"] == predictions["prediction"]
     cells = predictions.groupby(["system", "label", "prediction"], dropna=False).size()
     tables = {
         "confusions": cells.reset_index(name="clips"),
         "reliability": _reliability_table(predictions, correct),
     }
-    if unit == "speaker" and predictions["group"].nunique() <= MAX_SPEAKERS:
+    if by_speaker:
         speakers = correct.groupby([predictions["system"], predictions["group"].rename("speaker")])
         tables["speakers"] = speakers.agg(clips="size", accuracy="mean").reset_index()
     return {name: table for name, table in tables.items() if len(table)}
@@ -129,6 +133,12 @@ def stored_parameters(parameters: Mapping[str, object]) -> Json:
     {'corpus': ['a.csv', 'DataFrame'], 'seed': 0}
     """
     return {str(name): _stored_value(value) for name, value in parameters.items()}
+
+
+def without_unused(parameters: Mapping[str, object], *names: str) -> dict[str, object]:
+    """Leave out those of the named parameters that are empty, and so played no part in the run."""
+    unused = [name for name in names if parameters.get(name) in (None, False, "", [], (), {})]
+    return {name: value for name, value in parameters.items() if name not in unused}
 
 
 def _stored_value(value: object) -> object:

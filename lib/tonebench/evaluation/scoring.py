@@ -6,7 +6,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from tonebench.evaluation.predictions import classes_of, confidence_of, key_of, probability_columns
+from tonebench.evaluation.predictions import (
+    classes_of,
+    confidence_of,
+    key_of,
+    probability_columns,
+    rated_targets,
+)
+from tonebench.evaluation.rating_scores import rating_scores
 from tonebench.evaluation.scorer import Scorer
 from tonebench.metrics import calibration, metrics_for, soft, uncertainty
 from tonebench.metrics.multilabel import MAX_BLOCKS, average_precisions, ranking_losses
@@ -50,7 +57,7 @@ def score_systems(
     unsliced: Sequence[ScoreFunction] = (),
     multilabel: bool = False,
 ) -> pd.DataFrame:
-    """Compute chosen scores of each system on one corpus.
+    """Compute chosen scores of each system on one corpus. Ratings always get all of theirs.
 
     Args:
         predictions: A row for each system and clip.
@@ -70,6 +77,10 @@ def score_systems(
     scores = []
     for _, rows in predictions.groupby("system", sort=False):
         shared = shared_fields(rows, grouped_by, exposure)
+        if rated_targets(rows):
+            masks = _slice_masks(rows, slices)
+            scores += [shared | score for score in rating_scores(rows, grouped_by, masks)]
+            continue
         scorer = Scorer(rows, classes, multilabel=multilabel)
         for function in (*functions, *unsliced):
             scores += [shared | score for score in function(scorer)]
@@ -88,6 +99,19 @@ def shared_fields(
     if isinstance(stated, str):
         exposure = stated
     return {**key_of(rows), "grouped_by": grouped_by, "exposure": exposure}
+
+
+def _slice_masks(
+    rows: pd.DataFrame, slices: pd.DataFrame | None
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each slice's name, and which of the rows are in it."""
+    if slices is None or slices.columns.empty:
+        return
+    attributes = slices.take(positions(rows["id"], slices.index))
+    for column, values in attributes.items():
+        codes, names = pd.factorize(values, sort=True)
+        for code, name in enumerate(names):
+            yield f"{column}:{name}", codes == code
 
 
 def _slices(

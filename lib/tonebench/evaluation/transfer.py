@@ -12,7 +12,6 @@ from tonebench.evaluation.checks import system_findings
 from tonebench.evaluation.comparison import Versus, compare_paired, compare_unpaired
 from tonebench.evaluation.fitting import fit_and_predict, single_fold
 from tonebench.evaluation.predictions import classes_of, key_of, restrict_to_classes
-from tonebench.evaluation.scorer import Scorer
 from tonebench.evaluation.scoring import confidence_scores, score_predictions
 from tonebench.records import Record, ScoreRow, combine, comparison_table
 from tonebench.systems.system import System
@@ -131,9 +130,7 @@ def _drops(matrix: _Matrix, home: str) -> Iterator[ScoreRow]:
         on_source = matrix.get((source, source or home))
         if on_source is not None and classes_of(on_source) == classes_of(rows):
             versus = _differing(rows, corpus=source or home, slice=key_of(on_source)["slice"])
-            first = Scorer(rows, classes_of(rows))
-            second = Scorer(on_source, classes_of(rows))
-            yield from compare_unpaired(first, second, versus, len(transfers))
+            yield from compare_unpaired(rows, on_source, classes_of(rows), versus, len(transfers))
         in_domain = matrix.get((target, target))
         if in_domain is not None:
             versus = _differing(rows, trained_on=target, slice=key_of(in_domain)["slice"])

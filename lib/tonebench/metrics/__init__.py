@@ -5,7 +5,7 @@ with an interval, stored and shown, with no edit elsewhere.
 """
 
 # Importing a module declares its metrics.
-from tonebench.metrics import calibration, classification, multilabel, soft
+from tonebench.metrics import calibration, classification, multilabel, ratings, soft
 from tonebench.metrics.registry import METRICS, Metric, declare, metric, metrics_for
 
 __all__ = [
@@ -17,5 +17,6 @@ __all__ = [
     "metric",
     "metrics_for",
     "multilabel",
+    "ratings",
     "soft",
 ]

@@ -1,4 +1,6 @@
-"""How far listeners agree, from a matrix of vote counts with a row for each clip."""
+"""How far listeners agree, from each clip's counts of votes, or the spread of its ratings."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,3 +57,51 @@ def against_same_targets(listener: np.ndarray, y_pred: np.ndarray) -> np.ndarray
     targets = listener[:, 1]
     predicted = y_pred[:, None] == np.arange(targets.shape[1])
     return np.stack([targets * predicted, targets, predicted], axis=1)
+
+
+class Raters(NamedTuple):
+    """For each clip, how many rated it, their mean, and their sample standard deviation."""
+
+    count: np.ndarray
+    mean: np.ndarray
+    deviation: np.ndarray
+
+
+def spread_summary(raters: Raters) -> np.ndarray:
+    """Summarise each clip with two ratings or more, for `interval_alpha`. Summaries add up."""
+    count, mean, deviation = raters
+    squares = (count - 1) * deviation**2 + count * mean**2
+    return np.column_stack([count, count * mean, squares, count * deviation**2])
+
+
+def interval_alpha(summary: np.ndarray) -> np.ndarray:
+    """Krippendorff's alpha for ratings: 1 - the variance within clips / that of all ratings.
+
+    >>> raters = Raters(np.array([2, 2]), np.array([1.5, 3.5]), np.sqrt([0.5, 0.5]))
+    >>> round(float(interval_alpha(spread_summary(raters).sum(axis=0))), 2)
+    0.7
+    """
+    count, total, squares, within = np.moveaxis(summary, -1, 0)
+    variance = (squares - total**2 / count) / (count - 1)
+    return 1 - within / count / np.where(variance > 0, variance, np.nan)
+
+
+def held_out_rater(raters: Raters) -> np.ndarray:
+    """Return, for each clip, the expected moments of the others' mean and one rater's rating.
+
+    The moments are those of `metrics.ratings`, and the rater is drawn at random.
+    """
+    count, mean, deviation = raters
+    variance = deviation**2 * (count - 1) / count
+    moments = against_other_raters(raters, mean)
+    moments[:, 4] += variance
+    moments[:, 5] -= variance / (count - 1)
+    return moments
+
+
+def against_other_raters(raters: Raters, y_pred: np.ndarray) -> np.ndarray:
+    """Return the expected moments of that same mean of the others, and of a system's answers."""
+    count, mean, deviation = raters
+    others_square = mean**2 + deviation**2 / (count * (count - 1))
+    ones = np.ones(len(mean))
+    return np.column_stack([ones, mean, y_pred, others_square, y_pred**2, mean * y_pred])

@@ -13,7 +13,8 @@ import numpy as np
 #   "class"          a tally; it returns a value for each class
 #   "probabilities"  the labels' numbers and the probabilities; it returns a value for each clip
 #   "votes"          the shares of votes and the probabilities; it returns a value for each clip
-Use = Literal["label", "labels", "class", "probabilities", "votes"]
+#   "ratings"        a summary of ratings and answers, for each target
+Use = Literal["label", "labels", "class", "probabilities", "votes", "ratings"]
 _Function = TypeVar("_Function", bound=Callable[..., np.ndarray])
 
 
@@ -31,6 +32,8 @@ _UNITS = {
     "correlation": Unit(2, -1, 1),
     "similarity": Unit(3, -1, 1),
     "agreement": Unit(3, -1, 1),
+    "coefficient": Unit(3, -1, 1),
+    "rating": Unit(3, 0, inf),  # an error in the ratings' own units
     "perplexity": Unit(1, 1, inf),
     "ms": Unit(0, -inf, inf),
     "absolute ms": Unit(0, 0, inf),

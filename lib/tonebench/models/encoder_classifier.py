@@ -1,6 +1,6 @@
 """A speech encoder under DeepDialogue's classification head, which is trained with it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -50,6 +50,15 @@ class EncoderClassifier(nn.Module):
         # A clip's windows are of equal length, and so of equal weight.
         return self.head(torch.stack([clip_means.mean(dim=0) for clip_means in means_by_clip]))
 
+    @torch.no_grad()
+    def unstandardise(self, mean: np.ndarray, deviation: np.ndarray) -> None:
+        """Make a head that was trained on standardised ratings answer in their own units."""
+        last = self.head[-1]
+        assert isinstance(last, nn.Linear)
+        factors = last.bias.new_tensor(deviation)
+        last.weight *= factors[:, None]
+        last.bias.copy_(last.bias * factors + last.bias.new_tensor(mean))
+
     def _window_means(self, windows: list[np.ndarray]) -> torch.Tensor:
         means: dict[int, torch.Tensor] = {}
         for positions in self._encoder.batches(windows):
@@ -74,12 +83,12 @@ def freeze(encoder: Encoder, layers: int) -> None:
         module.requires_grad_(requires_grad=False)
 
 
-class ClassificationTask:
-    """Labelled clips as a `training.Task`.
+class ClipTask:
+    """The audio of a `training.Task`. A subclass adds what is to be learnt from it.
 
     Args:
         module: The network to train. A training clip is cut to one of its windows.
-        clips: Each clip's id, seconds and class number.
+        clips: Each clip's id and seconds.
         read: Gives the samples of the clip at a position.
         training: How many of the first clips are trained on. The rest are for validation.
     """
@@ -87,32 +96,57 @@ class ClassificationTask:
     def __init__(
         self,
         module: EncoderClassifier,
-        clips: Sequence[tuple[str, float, int]],
+        clips: Sequence[tuple[str, float]],
         read: Callable[[int], np.ndarray],
         training: int,
     ) -> None:
         self.module: nn.Module = module
         self._max_samples = module.window_samples
-        self._labels = torch.tensor([label for _, _, label in clips])
-        durations = [max(seconds, _MIN_SECONDS) for _, seconds, _ in clips]
+        durations = [max(seconds, _MIN_SECONDS) for _, seconds in clips]
         max_seconds = self._max_samples / SAMPLE_RATE
-        self.ids: Sequence[str] = [clip_id for clip_id, _, _ in clips[:training]]
+        self.ids: Sequence[str] = [clip_id for clip_id, _ in clips[:training]]
         self.seconds: Sequence[float] = [min(value, max_seconds) for value in durations[:training]]
         self._validation_seconds = durations[training:]
         self._read = cache(read) if sum(durations) < _MAX_SECONDS_IN_MEMORY else read
 
+    def training_audio(self, positions: list[int]) -> list[np.ndarray]:
+        return [self._read(position)[: self._max_samples] for position in positions]
+
+    def validation_batches(self) -> Iterator[tuple[list[int], list[np.ndarray]]]:
+        """Yield the positions and the whole audio of some validation clips at a time."""
+        for batch in batches_by_length(self._validation_seconds, _VALIDATION_BATCH_SECONDS):
+            positions = [len(self.ids) + offset for offset in batch]
+            yield positions, [self._read(position) for position in positions]
+
+
+class ClassificationTask(ClipTask):
+    """Labelled clips as a `training.Task`. `labels` has each clip's class number."""
+
+    metric = "accuracy"
+
+    def __init__(
+        self,
+        module: EncoderClassifier,
+        clips: Sequence[tuple[str, float]],
+        labels: Sequence[int],
+        read: Callable[[int], np.ndarray],
+        training: int,
+    ) -> None:
+        super().__init__(module, clips, read, training)
+        self._labels = torch.tensor(labels)
+
+    def start_batch(self, passes: list[list[int]]) -> None:
+        """Each clip has a loss of its own, so the passes share nothing."""
+
     def losses(self, positions: list[int]) -> tuple[torch.Tensor, int]:
         """Return the loss of each of these training clips, and how many of them are right."""
-        audio = [self._read(position)[: self._max_samples] for position in positions]
-        return self._score(audio, positions)
+        return self._score(self.training_audio(positions), positions)
 
     def validate(self) -> tuple[float, float]:
         """Return the mean loss and the accuracy on the validation clips, which are not cut."""
         total_loss = 0.0
         total_correct = 0
-        for batch in batches_by_length(self._validation_seconds, _VALIDATION_BATCH_SECONDS):
-            positions = [len(self.ids) + offset for offset in batch]
-            audio = [self._read(position) for position in positions]
+        for positions, audio in self.validation_batches():
             losses, correct = self._score(audio, positions)
             total_loss += float(losses.sum())
             total_correct += correct

@@ -99,6 +99,8 @@ class AnswerTask:
         training: How many of the first clips are trained on. The rest are for validation.
     """
 
+    metric = "accuracy"
+
     def __init__(
         self,
         model: LanguageModel,
@@ -113,6 +115,9 @@ class AnswerTask:
         self.seconds: Sequence[float] = [
             seconds + _PROMPT_SECONDS for _, seconds, _, _ in clips[:training]
         ]
+
+    def start_batch(self, passes: list[list[int]]) -> None:
+        """Each clip has a loss of its own, so the passes share nothing."""
 
     def losses(self, positions: list[int]) -> tuple[torch.Tensor, int]:
         """Return each clip's mean loss on its answer's tokens only, and how many are right."""

@@ -63,8 +63,12 @@ class Task(Protocol):
     module: torch.nn.Module
     ids: Sequence[str]  # of the training clips
     seconds: Sequence[float]  # what each training clip costs in a batch
+    metric: str  # what chooses the best epoch: accuracy, or else what stands for it below
 
-    def losses(self, positions: list[int]) -> tuple[torch.Tensor, int]:
+    def start_batch(self, passes: list[list[int]]) -> None:
+        """Get ready for a call of `losses` with each of these parts of one batch."""
+
+    def losses(self, positions: list[int]) -> tuple[torch.Tensor, float]:
         """Return the loss of each of these training clips, and how many of them are right."""
 
     def validate(self) -> tuple[float, float]:
@@ -81,7 +85,7 @@ class Progress:
     # Within the current epoch:
     step: int = 0
     loss: float = 0.0  # summed over the clips
-    hits: int = 0  # clips that were predicted rightly
+    hits: float = 0  # clips that were predicted rightly
 
 
 def copy_trainable_weights(module: torch.nn.Module) -> Weights:
@@ -169,7 +173,9 @@ class Trainer:
     def _step(self, batch: list[int]) -> None:
         """Update the weights once, with the gradient of a batch's mean loss."""
         self._optimiser.zero_grad()
-        for positions in self._passes(batch):
+        passes = list(self._passes(batch))
+        self._task.start_batch(passes)
+        for positions in passes:
             losses, correct = self._task.losses(positions)
             total_loss = float(losses.detach().sum())
             if not math.isfinite(total_loss):
@@ -197,21 +203,22 @@ class Trainer:
             loss, accuracy = task.validate()
         if not math.isfinite(loss):
             raise self._divergence_error("on the validation clips")
-        if all(accuracy > row["validation_accuracy"] for row in progress.curve):
+        if all(accuracy > row[f"validation_{task.metric}"] for row in progress.curve):
             self._best_weights = copy_trainable_weights(task.module)
             progress.best_epoch = len(progress.curve) + 1
         progress.curve.append(
             {
                 "train_loss": progress.loss / len(task.ids),
-                "train_accuracy": progress.hits / len(task.ids),
+                f"train_{task.metric}": progress.hits / len(task.ids),
                 "validation_loss": loss,
-                "validation_accuracy": accuracy,
+                f"validation_{task.metric}": accuracy,
             }
         )
         progress.step = 0
         progress.loss = 0.0
         progress.hits = 0
-        say(f"{self._title}, epoch {len(progress.curve)}: {accuracy:.1%} right on validation")
+        score = f"{accuracy:.1%} right" if task.metric == "accuracy" else f"CCC {accuracy:.3f}"
+        say(f"{self._title}, epoch {len(progress.curve)}: {score} on validation")
 
     def _divergence_error(self, where: str) -> InputError:
         epoch = len(self._progress.curve) + 1

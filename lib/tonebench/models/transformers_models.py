@@ -7,8 +7,8 @@ from importlib.metadata import version
 import numpy as np
 import torch
 
+from tonebench.corpora.targets import is_usual_target
 from tonebench.errors import InputError
-from tonebench.labels import fold_text
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models import dense_head
 from tonebench.models.audio_model import MAX_WINDOW_SECONDS, AudioModel
@@ -23,7 +23,6 @@ from tonebench.models.weights import (
 from tonebench.wording import first_line, listing
 
 _AUTO_CLASS = "AutoModelForAudioClassification"
-_RATINGS = {"activation", "arousal", "dominance", "valence"}
 _SPECTROGRAM_FRAMES_PER_SECOND = 100
 # With these in its config.json, a model of the Odyssey 2024 baseline needs no feature extractor.
 _WAVEFORM_SETTINGS = {"mean", "std", "sampling_rate"}
@@ -95,7 +94,7 @@ class _TransformersModel(AudioModel):
         problem = self._config.get("problem_type")
         self._is_multi_label = problem == "multi_label_classification"
         # Not every model of ratings says that it is one.
-        self.gives_ratings = problem == "regression" or set(map(fold_text, self.labels)) <= _RATINGS
+        self.gives_ratings = problem == "regression" or all(map(is_usual_target, self.labels))
         self.recipe |= {
             "remote_code": remote_code,
             "transformers": version("transformers"),

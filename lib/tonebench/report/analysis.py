@@ -1,4 +1,4 @@
-"""The panels that analyse classification results: pairs, classes, calibration and slices.
+"""The panels that analyse results: pairs, classes, calibration and slices.
 
 Each function yields its panel, or nothing if no system has the scores for it.
 """
@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from tonebench.metrics import metrics_for
 from tonebench.metrics.soft import KL_FLOOR
-from tonebench.report import figure_data, figures, sentences
+from tonebench.report import figure_data, figures, rating_panels, sentences
 from tonebench.report.corpus_results import Baseline, CorpusResults
 from tonebench.report.formatting import (
     format_size,
@@ -94,12 +94,18 @@ def training_panel(results: CorpusResults) -> Iterator[Panel]:
         if fits := results.system_provenance(system).get("fits"):
             draw = partial(figures.learning_curves, fits=fits)
             plots.append(Plot(draw, f"Learning curves of {system}", system))
+    # One network learns all targets, so its curves are drawn with the first.
+    is_drawn = results.target in ("", *results.record.targets[:1])
     if plots:
-        yield Panel("How did training go?", [Columns(plots)])
+        yield Panel("How did training go?", [Columns(plots)] if is_drawn else [])
 
 
 def classes_panel(results: CorpusResults) -> Iterator[Panel]:
-    """Each system's confusion matrix, and its scores for each class."""
+    """Each system's confusion matrix, and its scores for each class; or those of a rating."""
+    if results.target:
+        yield from rating_panels.ratings_panel(results)
+        yield from rating_panels.plane_panel(results)
+        return
     tables = Columns([_class_table(results, system) for system in results.systems])
     if results.multilabel:
         yield Panel("Which labels are found?", [tables])
@@ -217,6 +223,8 @@ def slices_panel(
 
 
 def _speakers_plot(results: CorpusResults) -> Plot:
+    if results.target:
+        return rating_panels.speaker_errors_plot(results)
     description = "Each system's accuracy for each speaker"
     found = figure_data.speaker_scores(results.record.tables["speakers"])
     scores = {system: found[system] for system in results.systems if system in found}
@@ -234,16 +242,18 @@ def _slice_table(
 ) -> ReportTable:
     rows = []
     for name in slices:
-        size = format_size(results.score(results.systems[0], results.metric, slice=name))
+        counted_by = "ccc" if results.target else results.metric  # which every slice has
+        size = format_size(results.score(results.systems[0], counted_by, slice=name))
         rows.append(Row(name.partition(":")[2], note=size))
         for system in results.systems:
             rows.append(
                 Row(system, [interval_cell(results.get(system, m, slice=name)) for m in metrics])
             )
-    note = (
-        "Gaps between groups are not tested. A group that lacks a class has no average over "
-        "classes."
-    )
+    note = "Gaps between groups are not tested."
+    if results.target:
+        note += " A correlation is lower in a group whose ratings vary less."
+    else:
+        note += " A group that lacks a class has no average over classes."
     return ReportTable([attribute.capitalize(), *map(metric_heading, metrics)], rows, note=note)
 
 
@@ -255,7 +265,10 @@ def data_panel(results: CorpusResults) -> Iterator[Panel]:
     if results.unit != "clip":
         classes["groups"] = units.capitalize()
         folds |= {"train_groups": f"Training {units}", "test_groups": f"Test {units}"}
-    tables = [_count_table(results, "classes", classes)]
+    if "targets" in results.corpus:
+        tables = [rating_panels.targets_table(results)]
+    else:
+        tables = [_count_table(results, "classes", classes)]
     if "folds" in results.record.tables:
         tables.append(_count_table(results, "folds", folds))
     yield Panel("The data", [Columns(tables)])

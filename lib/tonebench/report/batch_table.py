@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from tonebench.metrics.classification import HEADLINE, MULTILABEL_HEADLINE
+from tonebench.metrics.ratings import RATING_HEADLINE
 from tonebench.records import Json, Record
 from tonebench.report.formatting import percent
 from tonebench.report.panels import Cell, ReportTable, Row
@@ -14,6 +15,7 @@ _KEY = {
     "corpus": "tested_on",
     "trained_on": "trained_on",
     "condition": "condition",
+    "class": "rating",
 }
 _CLOSING = ["status", "warnings", "folder"]
 _PRINTED_METRICS = 3
@@ -50,8 +52,10 @@ def batch_table(
 
 def _score_rows(record: Record) -> Iterator[Json]:
     """Yield the headline scores of each system, or all its overall ones if the run has none."""
-    scores = record.scores[record.scores["slice"].eq("all") & record.scores["class"].isna()]
-    is_headline = scores["metric"].isin([*HEADLINE, *MULTILABEL_HEADLINE])
+    is_overall = record.scores["class"].isna() | record.scores["class"].isin(record.targets)
+    scores = record.scores[record.scores["slice"].eq("all") & is_overall]
+    headline = RATING_HEADLINE if record.targets else [*HEADLINE, *MULTILABEL_HEADLINE]
+    is_headline = scores["metric"].isin(headline)
     if is_headline.any() and "items" not in record.provenance.get("corpus", {}):
         scores = scores[is_headline]
     rows: dict[tuple[str, ...], Json] = {}

@@ -1,4 +1,4 @@
-"""The classification results on one corpus, as a holdout, a leaderboard or a ladder has them."""
+"""The results on one corpus, as a holdout, a leaderboard or a ladder has them."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -9,6 +9,7 @@ import pandas as pd
 
 from tonebench.metrics import METRICS, metrics_for
 from tonebench.metrics.classification import headline_metrics
+from tonebench.metrics.ratings import RATING_HEADLINE
 from tonebench.records import Json, Record
 from tonebench.report.lookup import Comparison, Score, ScoreLookup
 
@@ -38,7 +39,7 @@ class CorpusResults(ScoreLookup):
         self.classes: list[str] = list(record.scores["class"].dropna().unique())
         ranks = self.rows("ranks")
         self.ranks = {row["system"]: row for row in ranks}
-        metrics = headline_metrics(self.multilabel)
+        metrics = RATING_HEADLINE if self.target else headline_metrics(self.multilabel)
         self.metric: str = ranks[0]["metric"] if ranks else metrics[0]
         self.headline = list(dict.fromkeys([self.metric, *metrics]))
 
@@ -79,7 +80,9 @@ class CorpusResults(ScoreLookup):
 
     @cached_property
     def baselines(self) -> list[Baseline]:
-        """What guessing scores: at random and, where that differs, always the commonest class."""
+        """What guessing scores: at random and always the commonest class, or the mean rating."""
+        if self.target:
+            return [_mean_baseline(row) for row in self.rows("baselines")]
         first = self.systems[0]
         support = np.array([self.score(first, "recall", label=name).n for name in self.classes])
 
@@ -99,12 +102,19 @@ class CorpusResults(ScoreLookup):
     @property
     def chance(self) -> float:
         """The best that guessing does on the metric that orders the systems."""
-        return max(baseline.scores[self.metric] for baseline in self.baselines)
+        return max(baseline.scores.get(self.metric, 0) for baseline in self.baselines)
 
     @property
     def chance_name(self) -> str:
         """What to call that. Only on UAR does every way of guessing score the same."""
+        if self.target:
+            return "the mean baseline"
         return "chance" if self.metric == "uar" else "guessing"
+
+
+def _mean_baseline(row: Json) -> Baseline:
+    scores = {metric: row[metric] for metric in ("ccc", "mae", "rmse")}
+    return Baseline("Mean", f"always the {row['mean_of']} clips' mean", scores)
 
 
 def audio_key(corpus: str, clip: str) -> str:

@@ -43,6 +43,8 @@ def aggregate_table(
 
     It is counted from the predictions. A run without them stores it for the plain holdout.
     """
+    if record.targets:
+        raise InputError("This figure is for classes. For ratings, see tonebench.plot.ratings.")
     is_plain = condition in (None, "none") and trained_on is None
     if record.predictions.empty and is_plain and "confusions" in record.tables:
         table = record.tables["confusions"]

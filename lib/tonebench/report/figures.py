@@ -39,17 +39,19 @@ Series: TypeAlias = Mapping[str, Points]  # by name
 CLEAN = math.inf  # the signal-to-noise ratio of clean speech
 MAX_NAMED_GROUPS = 30
 
-_GREY = "#5b6470"
+GREY = "#5b6470"
 _MARKERS = "oDs^v"
 _LINE_STYLES = ("-", "--", ":", "-.")
 _MAX_TICKS = 6
 _MAX_LEGEND_ENTRIES = 12
 
 
-def intervals(axes: "Axes", scores: Sequence[Score], chance: float, label: str) -> float:
+def intervals(
+    axes: "Axes", scores: Sequence[Score], chance: float, label: str, is_rate: bool = True
+) -> float:
     """Each system's score with its interval, under its name, and a dashed line at chance."""
     _interval_rows(axes, scores, chance, label)
-    _name_rows(axes, [score.system for score in scores])
+    _name_rows(axes, [score.system for score in scores], is_rate)
     return 0.75 + 0.55 * len(scores)
 
 
@@ -58,7 +60,7 @@ def intervals_beside_names(
 ) -> float:
     """The same with the names as tick labels, for any metric."""
     _interval_rows(axes, list(scores.values()), chance, label)
-    axes.set_yticks(range(len(scores)), [_text(name, 55) for name in scores])
+    axes.set_yticks(range(len(scores)), [as_label(name, 55) for name in scores])
     axes.set_ylim(len(scores) - 0.5, -0.5)
     if is_rate:
         axes.set_xlim(0, 1.01)
@@ -73,11 +75,13 @@ def _interval_rows(
         axes.plot([score.low, score.high], [row, row], "-", marker="", color=colour, linewidth=3)
         axes.scatter(score.value, row, color=colour, edgecolor=_background(axes), s=90, zorder=3)
     if chance is not None:
-        axes.axvline(chance, color=_GREY, linestyle="--", linewidth=1)
-    axes.set_xlabel(_text(label))
+        axes.axvline(chance, color=GREY, linestyle="--", linewidth=1)
+    axes.set_xlabel(as_label(label))
 
 
-def dots(axes: "Axes", names: Sequence[str], series: Series, label: str) -> float:
+def dots(
+    axes: "Axes", names: Sequence[str], series: Series, label: str, is_rate: bool = True
+) -> float:
     """A row for each name, with a dot and an interval for each series."""
     offsets = np.linspace(-0.02, 0.2, len(series)) if len(series) > 1 else [0]
     handles: list[Artist] = []
@@ -88,8 +92,8 @@ def dots(axes: "Axes", names: Sequence[str], series: Series, label: str) -> floa
         values, low, high = _as_arrays(scores)
         axes.hlines(rows, low, high, color=colour, linewidth=2)
         handles += axes.plot(values, rows, linewidth=0, zorder=5, color=colour, marker=marker)
-    _name_rows(axes, names)
-    axes.set_xlabel(_text(label))
+    _name_rows(axes, names, is_rate)
+    axes.set_xlabel(as_label(label))
     if len(series) > 1:
         _legend_above(axes, handles, series)
     return 1.0 + 0.48 * len(names)
@@ -122,7 +126,7 @@ def groups(
         axes.set_xticks([])
     else:
         _name_columns(axes, names)
-    axes.set(xlim=(-0.6, len(names) - 0.4), xlabel=_text(x_label), ylabel=_text(y_label))
+    axes.set(xlim=(-0.6, len(names) - 0.4), xlabel=as_label(x_label), ylabel=as_label(y_label))
     if is_rate:
         axes.set_ylim(0, 1.02)
         _in_percent(axes.yaxis)
@@ -150,21 +154,28 @@ def confusion(axes: "Axes", counts: pd.DataFrame, percent: bool = True) -> float
     else:
         _heatmap(axes, counts, ".0f", counts.max(axis=None))
     _slant_column_names(axes)
-    axes.set(xlabel=_text("Predicted (% of each row)" if percent else "Predicted"), ylabel="Label")
+    axes.set(
+        xlabel=as_label("Predicted (% of each row)" if percent else "Predicted"), ylabel="Label"
+    )
     return 4.05
 
 
-def matrix(axes: "Axes", rates: pd.DataFrame, x_label: str, y_label: str) -> float:
-    """A small table of rates, in percent. A missing one stays blank."""
-    _heatmap(axes, 100 * rates, ".1f", 100)
+def matrix(
+    axes: "Axes", rates: pd.DataFrame, x_label: str, y_label: str, is_rate: bool = True
+) -> float:
+    """A small table of rates in percent, or of correlations. A missing one stays blank."""
+    if is_rate:
+        _heatmap(axes, 100 * rates, ".1f", 100)
+    else:
+        _heatmap(axes, rates, ".3f", 1)
     axes.tick_params(axis="x", rotation=0 if len(rates.columns) < 4 else 90)
-    axes.set(xlabel=_text(x_label), ylabel=_text(y_label))
+    axes.set(xlabel=as_label(x_label), ylabel=as_label(y_label))
     return 1.1 + 0.55 * len(rates)
 
 
 def reliability(axes: "Axes", bins: Mapping[str, pd.DataFrame], skipped_colours: int = 0) -> float:
     """Each system's accuracy against its confidence, with a dot for each bin."""
-    axes.plot([0, 1], [0, 1], marker="", color=_GREY, linestyle="--", linewidth=1)
+    axes.plot([0, 1], [0, 1], marker="", color=GREY, linestyle="--", linewidth=1)
     colours = _colours(axes, skipped_colours + len(bins))[skipped_colours:]
     edge = _background(axes)
     alpha = 1 if len(bins) == 1 else 0.7
@@ -219,11 +230,11 @@ def noise_levels(
         axes.plot(clean_at + offset, value, color=colour, marker=marker)
 
     shown = levels[:: math.ceil(len(levels) / 10)]
-    ticks = {level: _text(f"{level:g}".replace("-", "−")) for level in shown}
+    ticks = {level: as_label(f"{level:g}".replace("-", "−")) for level in shown}
     ticks |= {clean_at: "clean"} if clean else {}
     axes.set_xticks(list(ticks), list(ticks.values()))
     x_label = "Signal-to-noise ratio (dB)" + (f": {noises[0]}" if len(noises) == 1 else "")
-    axes.set(xlabel=_text(x_label), ylabel=_text(y_label))
+    axes.set(xlabel=as_label(x_label), ylabel=as_label(y_label))
     if is_rate:
         axes.set_ylim(0, 1.02)
         _in_percent(axes.yaxis)
@@ -246,25 +257,28 @@ def feature_map(axes: "Axes", points: np.ndarray, names: np.ndarray, legend: boo
         x, y = points[names == name].T
         handles.append(axes.scatter(x, y, s=size, color=colour, alpha=0.8, linewidths=0))
     if legend and len(order) <= _MAX_LEGEND_ENTRIES:
-        labels = [_text(name, 30) for name in order]
+        labels = [as_label(name, 30) for name in order]
         axes.legend(handles, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     axes.set(xticks=[], yticks=[])
     return 3.4
 
 
 def learning_curves(axes: "Axes", fits: Sequence[Json]) -> float:
-    """Each fit's accuracy by epoch, with a dot on the epoch that was kept."""
+    """Each fit's accuracy or CCC by epoch, with a dot on the epoch that was kept."""
+    metric = "ccc" if "validation_ccc" in fits[0]["curve"][0] else "accuracy"
     colours = _colours(axes, 2)
     for number, fit in enumerate(fits):
         curve = pd.DataFrame(fit["curve"], index=range(1, len(fit["curve"]) + 1))
         for side, colour in zip(("train", "validation"), colours, strict=True):
             label = side if number == 0 else None
-            axes.plot(curve[f"{side}_accuracy"], ".-", color=colour, label=label)
+            axes.plot(curve[f"{side}_{metric}"], ".-", color=colour, label=label)
         best = fit["best_epoch"]
-        axes.plot(best, curve["validation_accuracy"][best], "o", color="black")
-    axes.set(ylim=(0, 1.02), xlabel="Epoch (black: the one kept)", ylabel="Accuracy")
+        axes.plot(best, curve[f"validation_{metric}"][best], "o", color="black")
+    axes.set(xlabel="Epoch (black: the one kept)", ylabel="CCC")
     axes.locator_params("x", integer=True, min_n_ticks=1)
-    _in_percent(axes.yaxis)
+    if metric == "accuracy":
+        axes.set(ylim=(0, 1.02), ylabel="Accuracy")
+        _in_percent(axes.yaxis)
     axes.legend(loc="lower right")
     return 3.0
 
@@ -305,10 +319,8 @@ def waveform_and_probabilities(
     is_flagged: np.ndarray,
 ) -> float:
     """A waveform above stacked probabilities. Each has a value for every step between the edges."""
-    from matplotlib.ticker import FuncFormatter, MaxNLocator
-
     half_height = 0.22 * peaks / max(peaks.max(), 1e-9)
-    axes.stairs(1.3 + half_height, edges, baseline=1.3 - half_height, fill=True, color=_GREY)
+    axes.stairs(1.3 + half_height, edges, baseline=1.3 - half_height, fill=True, color=GREY)
 
     handles: list[Artist] = []
     below = np.zeros(len(peaks))
@@ -323,11 +335,19 @@ def waveform_and_probabilities(
         handles.append(bar)
         names.append("out of distribution")
     if handles:
-        labels = [_text(name, 28) for name in reversed(names)]
+        labels = [as_label(name, 28) for name in reversed(names)]
         axes.legend(handles[::-1], labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
     axes.set(xlim=edges[[0, -1]], ylim=(0, 1.55), yticks=[0, 0.5, 1], ylabel="Probability")
     _in_percent(axes.yaxis)
+    label_time_axis(axes, edges)
+    return 3.0
+
+
+def label_time_axis(axes: "Axes", edges: np.ndarray) -> None:
+    """Show seconds, or for over five minutes, the time as on a clock."""
+    from matplotlib.ticker import FuncFormatter, MaxNLocator
+
     axes.grid(visible=False)
     if edges[-1] - edges[0] < 300:
         axes.set_xlabel("Time (s)")
@@ -335,7 +355,6 @@ def waveform_and_probabilities(
         axes.xaxis.set_major_locator(MaxNLocator(steps=[1, 3, 6, 10]))
         axes.xaxis.set_major_formatter(FuncFormatter(_as_clock))
         axes.set_xlabel("Time (h:mm:ss)")
-    return 3.0
 
 
 def _as_clock(seconds: float, _position: int | None) -> str:
@@ -375,7 +394,7 @@ def _upright_intervals(
     axes.plot(np.repeat(x, 3), y, color=colour, linestyle="-", marker="")
 
 
-def _text(text: str, limit: int = 200) -> str:
+def as_label(text: str, limit: int = 200) -> str:
     """Shorten a text, and keep it from being read as mathematics or as LaTeX."""
     import matplotlib
 
@@ -398,13 +417,19 @@ def _width(axes: "Axes") -> float:
     return 72 * axes.bbox.width / axes.figure.dpi
 
 
-def _name_rows(axes: "Axes", names: Sequence[str]) -> None:
+def _name_rows(axes: "Axes", names: Sequence[str], is_rate: bool = True) -> None:
     """Write each row's name above it, which leaves the whole width to the data."""
     background = {"facecolor": _background(axes), "edgecolor": "none", "pad": 2}
+    at_left = axes.get_yaxis_transform()
     for row, name in enumerate(names):
-        axes.text(0.012, row - 0.33, _text(name, 55), va="center", bbox=background, zorder=4)
-    axes.set(xlim=(0, 1.01), ylim=(len(names) - 0.55, -0.65), yticks=[], ylabel="")
-    _in_percent(axes.xaxis)
+        text = as_label(name, 55)
+        axes.text(
+            0.012, row - 0.33, text, transform=at_left, va="center", bbox=background, zorder=4
+        )
+    axes.set(ylim=(len(names) - 0.55, -0.65), yticks=[], ylabel="")
+    if is_rate:
+        axes.set_xlim(0, 1.01)
+        _in_percent(axes.xaxis)
     axes.spines[["top", "right", "left"]].set_visible(False)
 
 
@@ -413,7 +438,7 @@ def _name_columns(axes: "Axes", names: Sequence[str]) -> None:
 
     The figure's layout may yet narrow the Axes, so some room is kept spare.
     """
-    labels = [_text(name, 28) for name in names]
+    labels = [as_label(name, 28) for name in names]
     axes.set_xticks(range(len(names)), labels)
     axes.tick_params(axis="x", which="minor", bottom=False, top=False)
     room = _width(axes) / len(names)
@@ -434,13 +459,13 @@ def _slant_column_names(axes: "Axes") -> None:
 def _legend(axes: "Axes", handles: Sequence["Artist"], names: Iterable[str]) -> None:
     """Add to the Axes' legend, which may be that of another result on the same Axes."""
     for handle, name in zip(handles, names, strict=True):
-        text = _text(name, 55)
+        text = as_label(name, 55)
         handle.set_label(f" {text}" if text.startswith("_") else text)  # which would be left out
     axes.legend()
 
 
 def _legend_above(axes: "Axes", handles: Sequence["Artist"], names: Iterable[str]) -> None:
-    labels = [_text(name, 40) for name in names]
+    labels = [as_label(name, 40) for name in names]
     columns = 3 if sum(map(len, labels)) < 45 else 1
     axes.figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
 
@@ -474,8 +499,8 @@ def _heatmap(axes: "Axes", values: pd.DataFrame, number_format: str, highest: fl
         annot_kws={"size": min(matplotlib.rcParams["font.size"], fitting_size)},
         linewidths=0.5,
         linecolor=_background(axes),
-        xticklabels=[_text(name, 20) for name in values.columns],
-        yticklabels=[_text(name, 20) for name in values.index],
+        xticklabels=[as_label(name, 20) for name in values.columns],
+        yticklabels=[as_label(name, 20) for name in values.index],
         ax=axes,
     )
     axes.tick_params(axis="y", rotation=0)

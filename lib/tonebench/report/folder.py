@@ -2,10 +2,12 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
+from tonebench.evaluation.predictions import BASELINE, TRUE
 from tonebench.folders import FolderKind
 from tonebench.records import (
     MEASURES,
@@ -53,7 +55,7 @@ def read_run(folder: Path) -> Record:
             measures = from_csv(folder / MEASURES, lambda name: name in ("value", "weight"))
             record = replace(record, measures=measures)
         if (folder / PREDICTIONS).is_file():
-            predictions = from_csv(folder / PREDICTIONS, _is_number)
+            predictions = from_csv(folder / PREDICTIONS, partial(_is_number, record.targets))
             if "out_of_distribution" in predictions:
                 flags = predictions["out_of_distribution"].map({"True": True, "False": False})
                 predictions["out_of_distribution"] = flags.astype("boolean")
@@ -63,7 +65,9 @@ def read_run(folder: Path) -> Record:
     return record
 
 
-def _is_number(column: str) -> bool:
+def _is_number(targets: list[str], column: str) -> bool:
+    if column.removeprefix(TRUE).removeprefix(BASELINE) in targets:
+        return True
     return column.startswith("p_") or column in ("confidence", "start", "end", "distance")
 
 

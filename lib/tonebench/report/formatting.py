@@ -32,8 +32,19 @@ def format_number(value: float, metric: str, sign: str = "") -> str:
 
 def format_value(score: Score) -> str:
     """Such as `71.5%` or `0.281`."""
-    number = format_number(score.value, score.metric)
-    return f"{number}%" if METRICS[score.metric].unit == "fraction" else number
+    return format_with_unit(score.value, score.metric)
+
+
+def format_points(difference: float, metric: str, sign: str = "") -> str:
+    """Write a difference, such as `3.2 points` of a rate or `0.032` of a correlation."""
+    number = format_number(difference, metric, sign)
+    return f"{number} points" if METRICS[metric].unit == "fraction" else number
+
+
+def format_with_unit(value: float, metric: str) -> str:
+    """`format_value` for a bare number."""
+    number = format_number(value, metric)
+    return f"{number}%" if METRICS[metric].unit == "fraction" else number
 
 
 def format_interval(score: Score) -> str:
@@ -88,9 +99,10 @@ def metric_heading(metric: str) -> str:
 
 
 def metric_in_sentence(metric: str) -> str:
-    """A metric's title inside a sentence, where only an abbreviation keeps its capitals."""
+    """A metric's title inside a sentence, where an abbreviation or a name keeps its capitals."""
     title = METRICS[metric].title
-    return title if title[:3].isupper() else title[0].lower() + title[1:]
+    is_name = title[:3].isupper() or "'s " in title
+    return title if is_name else title[0].lower() + title[1:]
 
 
 def interval_cell(score: Score | None) -> Cell:
@@ -103,7 +115,7 @@ def interval_cell(score: Score | None) -> Cell:
 def score_cell(score: Score | None) -> Cell:
     """The same for any metric. Many never have an interval, so only the headline ones say so."""
     cell = interval_cell(score)
-    if score and math.isnan(score.low) and score.metric not in HEADLINE:
+    if score and math.isnan(score.low) and score.metric not in (*HEADLINE, "ccc"):
         return Cell(cell.text)
     return cell
 

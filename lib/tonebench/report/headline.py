@@ -1,4 +1,4 @@
-"""The first screen of classification results: the table of headline scores, and its plot."""
+"""The first screen of results: the table of headline scores, and its plot."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -23,6 +23,7 @@ IN_CAPTION = (
     *("speakers_partly_unknown", "unknown_speakers_left_out", "labels_doubtful"),
     *("speaker_label_confound", "shared_audio", "same_corpus", SHARED_NAMES, "class_not_shared"),
     *("exact_copies_only", "trained_on_corpus", "may_be_trained_on_corpus", "head_assumed"),
+    *("scale_mismatch", "scale_reversed", "scale_mapped", "scale_assumed", "ratings_doubtful"),
 )
 
 
@@ -38,7 +39,10 @@ def headline_columns(results: CorpusResults, ranks: Mapping[str, str]) -> Column
 
     scores = [results.main_score(system) for system in results.systems]
     label = f"{METRICS[results.metric].title} with its 95% interval (dashed: {results.chance_name})"
-    draw = partial(figures.intervals, scores=scores, chance=results.chance, label=label)
+    is_rate = not results.target
+    draw = partial(
+        figures.intervals, scores=scores, chance=results.chance, label=label, is_rate=is_rate
+    )
     return Columns([table, Plot(draw, "Each system's score and interval, as in the table")])
 
 
@@ -80,6 +84,11 @@ def headline_table(results: CorpusResults, ranks: Mapping[str, str]) -> ReportTa
         if has_gaps:
             scores.append(score_cell(results.get(system, "coverage")))
         rows.append(Row(first, [*map(Cell, others), *scores]))
+    if results.target:
+        for row in baseline_rows(results.baselines, metrics):
+            name = f"({row.note})"
+            texts = [name if heading == "System" else "" for heading in words]
+            rows.append(Row(texts[0], [*map(Cell, texts[1:]), *row.cells], is_reference=True))
     return ReportTable([*words, *map(metric_heading, metrics)], rows, text_columns=len(words))
 
 

@@ -9,6 +9,7 @@ from tonebench.corpora.corpus import span_of
 from tonebench.errors import InputError
 from tonebench.evaluation.mistakes import with_confidence
 from tonebench.evaluation.own_columns import PREDICTION_COLUMNS, ClipFinder, has_audio
+from tonebench.evaluation.predictions import TRUE
 from tonebench.media.audio import SAMPLE_RATE, AudioError, read_audio, to_mp3
 from tonebench.records import Record
 from tonebench.report.formatting import percent
@@ -18,7 +19,6 @@ from tonebench.wording import count, listing
 
 MAX_PLAYED = 100  # each is embedded in the notebook
 _PLAYED_SECONDS = 60
-_NEEDED_COLUMNS = ("system", "corpus", "id", "label", "prediction")
 _SHOWN_COLUMNS = {"system": "System", "id": "Clip", "speaker": "Speaker", "text": "Text"}
 
 
@@ -33,27 +33,36 @@ def clips_to_play(record: Record, rows: pd.DataFrame, finder: ClipFinder, most: 
 
     played = rows.head(most)
     if finder.given or not has_audio(played):
-        played = finder.join(played.filter(PREDICTION_COLUMNS), audio=True)
-    items: list[Item] = [Columns([_player(row) for _, row in played.iterrows()])]
+        played = finder.join(
+            played.filter([*PREDICTION_COLUMNS, *_rating_columns(record)]), audio=True
+        )
+    items: list[Item] = [Columns([_player(row, record.targets) for _, row in played.iterrows()])]
     if len(played) < len(rows):
         items.append(f"These are the first {len(played)} of {count(len(rows), 'row')}.")
     return [*items, *_licence_notes(record, played)]
 
 
 def _checked_rows(record: Record, rows: pd.DataFrame) -> pd.DataFrame:
-    if lacking := [column for column in _NEEDED_COLUMNS if column not in rows]:
+    answers = _rating_columns(record) or ["label", "prediction"]
+    if lacking := [column for column in ("system", "corpus", "id", *answers) if column not in rows]:
         raise InputError(
             f"These rows have no column {listing(lacking)}. Give whole rows of `mistakes` or "
             "`predictions`."
         )
     rows = rows.reset_index(drop=True)
+    if record.targets:
+        return rows
     # In a list of mistakes it is already worked out from the probabilities.
     stated = rows.get("confidence", pd.Series(index=rows.index, dtype=float))
     computed = with_confidence(record, rows.drop(columns="confidence", errors="ignore"))
     return rows.assign(confidence=stated.fillna(computed["confidence"]))
 
 
-def _player(row: pd.Series) -> Example:
+def _rating_columns(record: Record) -> list[str]:
+    return [column for target in record.targets for column in (TRUE + target, target)]
+
+
+def _player(row: pd.Series, targets: list[str]) -> Example:
     try:
         samples = read_audio(Path(row["path"]), span_of(row)).samples
     except AudioError as error:
@@ -64,7 +73,14 @@ def _player(row: pd.Series) -> Example:
         lines["Condition"] = f"{row['condition']}. The clip plays as it was recorded."
     if len(samples) > _PLAYED_SECONDS * SAMPLE_RATE:
         lines["Played"] = f"the first {_PLAYED_SECONDS} s of {len(samples) / SAMPLE_RATE:,.0f} s"
-    return Example(_title(known), lines, to_mp3(samples[: _PLAYED_SECONDS * SAMPLE_RATE]))
+    title = describe_ratings(row, targets) if targets else _title(known)
+    return Example(title, lines, to_mp3(samples[: _PLAYED_SECONDS * SAMPLE_RATE]))
+
+
+def describe_ratings(row: pd.Series, targets: list[str]) -> str:
+    """Such as `arousal: rated 6.33, predicted 2.1`."""
+    parts = [f"{t}: rated {row[TRUE + t]:.3g}, predicted {row[t]:.3g}" for t in targets]
+    return "; ".join(parts)
 
 
 def _title(known: pd.Series) -> str:

@@ -63,12 +63,18 @@ class ScoreLookup:
 
     A key is given as keywords: `corpus`, `trained_on`, `condition`, `slice` and `label`. One that
     is left out is that of a plain holdout on the record's main corpus.
+
+    Attributes:
+        target: The rating that `targets.for_target` has cut the record down to, or "" for classes.
+        main_metric: CCC for a rating, and else UAR.
     """
 
     def __init__(self, record: Record, condition: str = "none") -> None:
         self.record = record
         self.provenance = record.provenance
         self.corpus: Json = record.provenance["corpus"]
+        self.target: str = record.provenance.get("rating", "")
+        self.main_metric = "ccc" if self.target else "uar"
         self.scores = [Score(*row) for row in _rows(record.scores, SCORE_COLUMNS)]
         self.comparisons = [
             Comparison(*row) for row in _rows(record.comparisons, COMPARISON_COLUMNS)

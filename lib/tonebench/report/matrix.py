@@ -45,7 +45,7 @@ def main_metric(record: Record) -> str:
         raise InputError("This result has no scores, so it has no table of them.")
     ranked_by = record.tables.get("ranks", pd.DataFrame()).get("metric", [])
     corpora = scores.groupby("metric", sort=False)["corpus"].nunique()
-    candidates = [name for name in (*ranked_by, *HEADLINE) if name in corpora]
+    candidates = [name for name in (*ranked_by, *HEADLINE, "ccc") if name in corpora]
     return max(candidates, key=corpora.get, default=corpora.index[0])
 
 

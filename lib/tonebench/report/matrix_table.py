@@ -12,7 +12,12 @@ from tonebench.records import Finding, Json, Record
 from tonebench.report import matrix
 from tonebench.report.assembly import findings_by_corpus
 from tonebench.report.corpus_results import CorpusResults, results_by_corpus
-from tonebench.report.formatting import format_ends, format_number, metric_in_sentence
+from tonebench.report.formatting import (
+    format_ends,
+    format_number,
+    metric_heading,
+    metric_in_sentence,
+)
 from tonebench.report.headline import IN_CAPTION
 from tonebench.report.panels import Cell, ReportTable, Row
 from tonebench.wording import count, listing
@@ -34,6 +39,7 @@ class CorpusMatrix:
     def __init__(self, record: Record) -> None:
         self.record = record
         self.metric = matrix.main_metric(record)
+        self._sign = 1 if METRICS[self.metric].higher_is_better else -1
         self.scores = matrix.score_matrix(record, self.metric)
         columns = list(self.scores.columns.unique(0))
         everything = results_by_corpus(record)
@@ -52,7 +58,7 @@ class CorpusMatrix:
         systems = [name for name in each[0].index if all(name in gaps.index for gaps in each)]
         each = [gaps.loc[systems] for gaps in each]
         mean = matrix.mean_over_corpora(each, matrix.are_independent(self.record))
-        return mean.assign(significant=mean["low"] > 0)
+        return mean.assign(significant=mean["low"] > 0 if self._sign > 0 else mean["high"] < 0)
 
     def _compared(self, column: str) -> list[str]:
         """List the systems of a column that were tested against another, on the same clips."""
@@ -64,7 +70,7 @@ class CorpusMatrix:
         """The best of the compared systems, by column. A column without a comparison has none."""
         compared = {column: self._compared(column) for column in self.columns}
         return {
-            column: self.scores[column, "value"][systems].idxmax()
+            column: (self._sign * self.scores[column, "value"][systems]).idxmax()
             for column, systems in compared.items()
             if systems
         }
@@ -85,6 +91,8 @@ class CorpusMatrix:
         ]
         chances = [Cell(format_number(self.chance(c), self.metric)) for c in self.columns]
         guess = "Chance" if self.metric == "uar" else "Guessing"
+        if self.record.targets:
+            guess = "Mean rating"
         rows.append(Row(guess, chances, is_reference=True))
         headings = ["System", *(corpus["title"] for corpus in self.corpora)]
         if self.mean:
@@ -121,7 +129,9 @@ class CorpusMatrix:
     def title(self) -> str:
         """Such as `UAR (%), with 95% intervals over speakers.`"""
         units = " or ".join(dict.fromkeys(f"{results.unit}s" for results in self.results.values()))
-        return f"{METRICS[self.metric].title} (%), with 95% intervals over {units}."
+        return (
+            f"{metric_heading(self.metric).replace(' %', ' (%)')}, with 95% intervals over {units}."
+        )
 
     def legend(self, bold: str = "Bold") -> str:
         """Explain the marks and the mean. `bold` names how the best score stands out."""
@@ -150,6 +160,8 @@ class CorpusMatrix:
 
     def classes(self) -> str:
         """Say which classes the scores are over, and by which scheme."""
+        if targets := self.record.targets:
+            return f"ratings of {listing(targets, _MAX_LISTED)}"
         each = [results.classes for results in self.results.values()]
         if all(classes == each[0] for classes in each):
             text = f"{count(len(each[0]), 'class', 'classes')} ({listing(each[0], _MAX_LISTED)})"

@@ -1,4 +1,4 @@
-"""The methods paragraph of classification results, for a paper."""
+"""The methods paragraph of the results, for a paper."""
 
 from collections.abc import Iterator
 
@@ -8,10 +8,16 @@ from tonebench.records import Json
 from tonebench.report.assembly import software_name
 from tonebench.report.corpus_results import CorpusResults
 from tonebench.report.formatting import metric_in_sentence, title_with_credit
-from tonebench.wording import count
+from tonebench.wording import count, listing
 
 RIDGE = "class-balanced ridge classifier"  # as runs store it
-_PART_OF_THE_METHOD = ("thresholds", "labels_read", "untested_clips")
+_PART_OF_THE_METHOD = (
+    "thresholds",
+    "labels_read",
+    "untested_clips",
+    "ratings_read",
+    "scale_mapped",
+)
 
 
 def methods(results: CorpusResults) -> str:
@@ -68,11 +74,12 @@ def _systems(results: CorpusResults) -> Iterator[str]:
     provenance = {name: results.system_provenance(name) for name in results.systems}
     live = {name: system for name, system in provenance.items() if "method" in system}
     files = [name for name in results.systems if name not in live]
+    unanswered = "that system's mean answer" if results.target else "wrong"
     if files:
         named = ", ".join(f"{name} ({results.main_score(name).exposure})" for name in files)
         yield (
             f"We scored existing predictions of {named}. Exposure is as declared, and a clip "
-            "without an answer counts as wrong."
+            f"without an answer counts as {unanswered}."
         )
     if not live:
         return
@@ -100,26 +107,32 @@ def _systems(results: CorpusResults) -> Iterator[str]:
         if not results.learns(name):
             yield (
                 f"{name} ({results.main_score(name).exposure}) is {system['method']}. It was not "
-                "trained in this run, and a clip without an answer counts as wrong."
+                f"trained in this run, and a clip without an answer counts as {unanswered}."
             )
 
 
 def _scores(results: CorpusResults) -> Iterator[str]:
     tested = results.main_score(results.systems[0])
-    yield (
-        f"Scores are computed once over all {tested.n:,} test clips, and class averages use "
-        f"{count(len(results.classes), 'class', 'classes')} ({', '.join(results.classes)})."
-    )
+    if results.target:
+        floor = "they are never narrower than from the same jackknife over clips"
+        yield (
+            f"For {listing(results.record.targets, limit=20)}, Lin's concordance (CCC) and the "
+            "other scores are computed once over all test clips with that rating. No mapping "
+            "between scales was fitted on them."
+        )
+    else:
+        floor = "those of rates are never narrower than Wilson's interval over clips"
+        yield (
+            f"Scores are computed once over all {tested.n:,} test clips, and class averages use "
+            f"{count(len(results.classes), 'class', 'classes')} ({', '.join(results.classes)})."
+        )
     if results.systems_with("kl_divergence"):
         yield (
             "Soft-label metrics compare probabilities with each clip's unsmoothed vote shares and "
             f"are averaged over clips: KL divergence in nats with a floor of {KL_FLOOR:g}, and "
             "Jensen-Shannon divergence in bits."
         )
-    yield (
-        f"95% intervals come from a jackknife over {results.unit}s with Student's t; those of "
-        "rates are never narrower than Wilson's interval over clips."
-    )
+    yield f"95% intervals come from a jackknife over {results.unit}s with Student's t; {floor}."
     yield from interval_details(results.provenance, results.unit)
     by_folds: dict[int, list[str]] = {}
     for system in results.systems:

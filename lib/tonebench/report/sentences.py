@@ -1,10 +1,19 @@
-"""Classification results in words: the verdict, the protocol's line, the checks and the caveat."""
+"""Results in words: the verdict, the protocol's line, the checks and the caveat."""
 
 import math
 
 from tonebench.corpora.pooling import SHARED_NAMES
+from tonebench.evaluation.rating_checks import MISMATCH, REVERSED
+from tonebench.metrics import METRICS
 from tonebench.report.corpus_results import CorpusResults
-from tonebench.report.formatting import format_interval, metric_in_sentence, percent
+from tonebench.report.formatting import (
+    format_gap_interval,
+    format_interval,
+    format_points,
+    format_value,
+    format_with_unit,
+    metric_in_sentence,
+)
 from tonebench.report.lookup import Comparison, Score
 from tonebench.wording import count, listing
 
@@ -12,6 +21,10 @@ DELIVERY = "A label describes delivery, not what the speaker feels or intends."
 SYNTHETIC = "Synthetic voices follow rules that people do not. Evaluate on real speech next."
 
 CAVEATS = {  # by kind of finding; the first that applies is the main one
+    MISMATCH: "A system's answers seem to be on another scale than the ratings. Declare both "
+    "scales before quoting its CCC or its errors.",
+    REVERSED: "A system's answers fall as the ratings rise. Check which end of each scale means "
+    "more before quoting its scores.",
     "legend_doubtful": "The class numbers seem to mean other classes than the legend says. Check "
     "that before quoting any score.",
     "same_as_labels": "A file that equals the labels on every clip is more often the label file "
@@ -45,15 +58,21 @@ def verdict(results: CorpusResults) -> str:
     """Say what the best system scores, and whether that is clear of chance and of the others."""
     name = results.systems[0]
     best = results.main_score(name)
+    if fault := scale_fault(results):
+        return fault
     interval = format_interval(best)
     if not math.isnan(best.low):
         interval = f"95% interval {interval}"
     metric = metric_in_sentence(results.metric)
-    score = f"{percent(best.value)}% {metric} ({interval}) {tested_on(results, best)}"
-    chance = f"{percent(results.chance)}%"
-    if best.low <= results.chance:
+    if results.target:
+        metric += f" for {results.target}"
+    score = f"{format_value(best)} {metric} ({interval}) {tested_on(results, best)}"
+    chance = format_with_unit(results.chance, results.metric)
+    is_rising = METRICS[results.metric].higher_is_better
+    if best.low <= results.chance if is_rising else best.high >= results.chance:
+        side = "above" if is_rising else "below"
         return (
-            f"{name} scores {score}, which is not clearly above {results.chance_name} ({chance})."
+            f"{name} scores {score}, which is not clearly {side} {results.chance_name} ({chance})."
         )
 
     gaps = {}
@@ -67,8 +86,23 @@ def verdict(results: CorpusResults) -> str:
     if tied := [rival for rival, gap in gaps.items() if not gap.significant]:
         return f"{name} scores {score}, but these data cannot separate it from {listing(tied, 3)}."
     closest = min(gaps, key=lambda rival: abs(gaps[rival].difference))
-    lead = percent(abs(gaps[closest].difference))
-    return f"{name} is best, with {score}, {lead} points ahead of {closest}."
+    lead = format_points(abs(gaps[closest].difference), results.metric)
+    return f"{name} is best, with {score}, {lead} ahead of {closest}."
+
+
+def scale_fault(results: CorpusResults) -> str:
+    """Stand in for the verdict where a scale would decide it, and else return nothing."""
+    for row in results.rows("scale_faults"):
+        system = row["system"]
+        correlation = results.get(system, "pearson")
+        if correlation and results.has_finding(row["kind"]) and not results.is_held_out(system):
+            scale = "a reversed" if row["kind"] == REVERSED else "another"
+            return (
+                f"The {results.target} of {system} seems to be on {scale} scale, so there is no "
+                f"verdict. Its Pearson's r, which no scale affects but for its sign, is "
+                f"{format_value(correlation)}."
+            )
+    return ""
 
 
 def tested_on(results: CorpusResults, score: Score) -> str:
@@ -99,7 +133,10 @@ def describe_corpus(results: CorpusResults, clips: str, groups: int, classes: in
     parts = [clips]
     if results.unit != "clip":
         parts.append(count(groups, results.unit))
-    parts.append(count(classes, "class", "classes"))
+    if targets := results.corpus.get("targets"):
+        parts.append(f"ratings of {listing(targets)}")
+    else:
+        parts.append(count(classes, "class", "classes"))
     if results.multilabel:
         parts.append("several to a clip")
     methods = []
@@ -141,7 +178,12 @@ def passed_audit_checks(results: CorpusResults) -> list[str]:
 def table_note(results: CorpusResults) -> str:
     """Explain the table of headline scores."""
     sentences = ["Under each score is its 95% interval."]
-    if not results.multilabel:
+    if results.target:
+        sentences.append(
+            "CCC, the concordance correlation, is 1 only if the answers equal the ratings. "
+            "Pearson's r ignores an offset or another spread. MAE is the mean absolute error."
+        )
+    elif not results.multilabel:
         sentences.append("UAR, unweighted average recall, counts every class equally.")
     meanings = dict(_EXPOSURES)
     if _makers_trained_here(results):
@@ -190,17 +232,19 @@ def _exposure_caveat(results: CorpusResults) -> str:
 
 def comparison(pair: Comparison) -> str:
     """Say whether one of two systems is better."""
-    if pair.difference < 0:
+    if (pair.difference < 0) == METRICS[pair.metric].higher_is_better and pair.difference:
         pair = pair.reversed()
     first = pair.system
     second = pair.versus["system"]
     if pair.low == pair.high == 0:
-        return f"{first} and {second} are right on exactly the same clips."
-    gap = f"{percent(pair.difference, '+')} points of {metric_in_sentence(pair.metric)}"
+        is_rate = METRICS[pair.metric].unit == "fraction"
+        alike = "are right on exactly the same clips" if is_rate else "score exactly the same"
+        return f"{first} and {second} {alike}."
+    gap = f"{format_points(pair.difference, pair.metric, '+')} of {metric_in_sentence(pair.metric)}"
     if math.isnan(pair.p):
         return f"{first} differs from {second} by {gap}; too few speakers to test the difference."
     p = "p < 0.001" if pair.p < 0.001 else f"p = {pair.p:.3f}"
-    evidence = f"{gap} (interval {percent(pair.low, '+')} to {percent(pair.high, '+')}, {p})"
+    evidence = f"{gap} (interval {format_gap_interval(pair)}, {p})"
     if pair.significant:
         return f"{first} is better than {second}: {evidence}."
     return f"These data cannot separate {first} from {second}: {evidence}."

@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from tonebench.metrics import METRICS
 from tonebench.records import Json
 from tonebench.report import figures
 from tonebench.report.formatting import (
@@ -11,6 +12,7 @@ from tonebench.report.formatting import (
     format_size,
     format_value,
     gap_cell,
+    metric_heading,
     percent,
     score_cell,
 )
@@ -36,13 +38,15 @@ class TransferMatrix:
         self.system = system
         self.classes: list[str] = aligned["classes"]
         self._scores = scores
+        self._metric = scores.main_metric
+        self._second_metric = "pearson" if scores.target else "mean_confidence"
         self._learns = learns
         self._home_slice = home_slice
         self._titles = {corpus["name"]: corpus["title"] for corpus in aligned["corpora"]}
         self._home = aligned["corpora"][0]["name"]
         self._sources = [self._home]
         if learns:
-            self._sources = [s for s in self._titles if any(self._uar(s, t) for t in self._titles)]
+            self._sources = [s for s in self._titles if any(self._main(s, t) for t in self._titles)]
 
     def _key(self, source: str, target: str) -> dict[str, str | None]:
         return {
@@ -51,22 +55,24 @@ class TransferMatrix:
             "slice": self._home_slice if source == target == self._home else "all",
         }
 
-    def _uar(self, source: str, target: str) -> Score | None:
-        return self._scores.get(self.system, "uar", **self._key(source, target))
+    def _main(self, source: str, target: str) -> Score | None:
+        return self._scores.get(self.system, self._metric, **self._key(source, target))
 
     def answer(self) -> str:
         """Say in a line how the system from home does elsewhere."""
         elsewhere = []
         for target, title in self._titles.items():
-            score = self._uar(self._home, target)
+            score = self._main(self._home, target)
             if score and target != self._home:
                 elsewhere.append(f"{format_score(score)} on {title}")
         home = self._titles[self._home]
-        line = f"UAR is {listing(elsewhere, limit=3)}"
+        line = f"{METRICS[self._metric].title} is {listing(elsewhere, limit=3)}"
         if self._learns:
             line = f"Trained on {home}, {line}"
-        if at_home := self._uar(self._home, self._home):
+        if at_home := self._main(self._home, self._home):
             line += f", against {format_value(at_home)} on {home}"
+        if not self.classes:
+            return f"{line}."
         shared = count(len(self.classes), "shared class", "shared classes")
         return f"{line}. Chance is {percent(1 / len(self.classes))}% on the {shared}."
 
@@ -80,30 +86,37 @@ class TransferMatrix:
             if self._learns:
                 rows.append(Row(f"Trained on {self._titles[source]}"))
             for target in sorted(self._titles, key=lambda name: name != source):
-                if uar := self._uar(source, target):
-                    rows.append(self._row(uar, source, list(gaps)))
-        return ReportTable(
-            ["Tested on", "UAR %", "Confidence %", *gaps.values()], rows, self.system
-        )
+                if score := self._main(source, target):
+                    rows.append(self._row(score, source, list(gaps)))
+        second = "Pearson's r" if self._scores.target else "Confidence %"
+        headings = ["Tested on", metric_heading(self._metric), second, *gaps.values()]
+        return ReportTable(headings, rows, self.system)
 
-    def _row(self, uar: Score, source: str, gaps: list[str]) -> Row:
-        key = self._key(source, uar.corpus)
+    def _row(self, score: Score, source: str, gaps: list[str]) -> Row:
+        key = self._key(source, score.corpus)
         cells = [
-            score_cell(uar),
-            score_cell(self._scores.get(self.system, "mean_confidence", **key)),
+            score_cell(score),
+            score_cell(self._scores.get(self.system, self._second_metric, **key)),
         ]
         for versus in gaps:
-            gap = self._scores.gap(self.system, "uar", versus, **key)
-            cells.append(Cell("") if source == uar.corpus else gap_cell(gap))
-        return Row(self._titles[uar.corpus], cells, format_size(uar))
+            gap = self._scores.gap(self.system, self._metric, versus, **key)
+            cells.append(Cell("") if source == score.corpus else gap_cell(gap))
+        return Row(self._titles[score.corpus], cells, format_size(score))
 
     def plot(self) -> Plot:
-        """Show UAR as a matrix."""
+        """Show the main metric as a matrix."""
         rows = []
         for source in self._sources:
-            scores = [self._uar(source, target) for target in self._titles]
+            scores = [self._main(source, target) for target in self._titles]
             rows.append([score.value if score else None for score in scores])
         index = [self._titles[source] if self._learns else "(as given)" for source in self._sources]
         rates = pd.DataFrame(rows, index, list(self._titles.values()), dtype=float)
-        draw = partial(figures.matrix, rates=rates, x_label="Tested on", y_label="Trained on")
-        return Plot(draw, f"UAR of {self.system} across corpora", f"{self.system}: UAR %")
+        draw = partial(
+            figures.matrix,
+            rates=rates,
+            x_label="Tested on",
+            y_label="Trained on",
+            is_rate=not self._scores.target,
+        )
+        description = f"{METRICS[self._metric].title} of {self.system} across corpora"
+        return Plot(draw, description, f"{self.system}: {metric_heading(self._metric)}")

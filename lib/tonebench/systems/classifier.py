@@ -1,4 +1,4 @@
-"""The kind `classifier:MODEL`: a finished audio classifier, whose labels are matched by name."""
+"""The kind `classifier:MODEL`: a finished model, whose outputs are matched by name."""
 
 from collections.abc import Iterator
 
@@ -31,8 +31,13 @@ class Classifier(Pretrained):
         self._training = TrainingCorpora(model.checkpoint)
         self._scores = Features(model, self.name)
         self._check_legend()
-        self.classes = self.apply_legend(self._labels)
-        if numbered := [name for name in self.classes if class_number(name)]:
+        names = self.apply_legend(self._labels)
+        if model.gives_ratings:
+            self.targets = names
+        else:
+            self.classes = names
+        numbered = [name for name in names if class_number(name)]
+        if numbered and len(names) > 1:
             raise InputError(
                 f"{self.name} calls its classes {listing(numbered, 4)}, and nothing says which "
                 f"class each is. {LEGEND_ADVICE}"
@@ -68,8 +73,9 @@ class Classifier(Pretrained):
         yield from super().findings(audit, tested)
 
     def provenance(self) -> dict[str, object]:
+        kind = "model of ratings" if self.targets else "audio classifier"
         return {
-            "method": f"the audio classifier {self._title} with its own head",
+            "method": f"the {kind} {self._title} with its own head",
             "labels": self._labels,
             "training_corpora": self._training.names(),
             **self._scores.provenance(),

@@ -1,4 +1,4 @@
-"""`Probe`: any scikit-learn classifier on any features."""
+"""`Probe`: any scikit-learn classifier or regressor on any features."""
 
 import os
 import re
@@ -13,8 +13,9 @@ import pandas as pd
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import groups_of
 from tonebench.corpora.folds import linked_groups
+from tonebench.corpora.targets import quartiles, ratings_of, targets_of
 from tonebench.errors import InputError
-from tonebench.systems import probe, ridge
+from tonebench.systems import probe, ridge, ridge_regression
 from tonebench.systems.feature_tables import (
     HANDCRAFTED,
     FeatureSource,
@@ -25,7 +26,14 @@ from tonebench.systems.feature_tables import (
     title_of,
 )
 from tonebench.systems.function import without_folders
-from tonebench.systems.learner import Learner, Predict, inner_folds, read_answers, seeded
+from tonebench.systems.learner import (
+    Learner,
+    Predict,
+    inner_folds,
+    read_answers,
+    read_ratings,
+    seeded,
+)
 from tonebench.systems.specification import Specification
 from tonebench.systems.system import System
 from tonebench.systems.user_errors import ModelError, calling
@@ -43,7 +51,8 @@ class Probe:
         features: What `tonebench.features` takes: a hub id or folder, `acoustic`, `mfcc`,
             `egemaps`, a function from samples to a vector, or a DataFrame indexed by clip id.
         classifier: A scikit-learn estimator or pipeline. Each fold fits a fresh clone, in which
-            every `cv` is made of whole speakers. By default, the tuned ridge of `probe:MODEL`.
+            every `cv` is made of whole speakers. For ratings it is a regressor, and each target
+            gets a clone. By default, the tuned ridge of `probe:MODEL`.
         layers: Which of an encoder's layers to use, as in `tonebench.features`.
 
     Example:
@@ -105,6 +114,13 @@ class EstimatorProbe(Learner):
             self.classifier = f"scikit-learn {_describe(given.classifier)}"
 
     def check(self, audit: Audit) -> None:
+        if audit.corpus.targets and self._estimator is None:
+            self.classifier = ridge_regression.DESCRIPTION
+        elif audit.corpus.targets and hasattr(self._estimator, "__sklearn_tags__"):
+            from sklearn.base import is_classifier  # slow to import
+
+            if is_classifier(self._estimator):
+                raise InputError(f"{self.name} is a classifier. Ratings need a regressor.")
         if not self.needs_audio:
             self._features.frame(audit.tested_clips())
 
@@ -112,6 +128,8 @@ class EstimatorProbe(Learner):
         self._features.frame(clips)
 
     def train(self, clips: pd.DataFrame, seed: int) -> Predict:
+        if targets_of(clips):
+            return self._train_on_ratings(clips, seed)
         features = self._features.frame(clips)
         labels = pd.Series(clips["label"].to_numpy(object))  # its index is each clip's position
         groups = linked_groups(clips, groups_of(clips))
@@ -137,6 +155,29 @@ class EstimatorProbe(Learner):
         if shares is None:
             return predictions
         return predictions.join(read_answers(shares, clips, classes).filter(regex="^p_"))
+
+    def _train_on_ratings(self, clips: pd.DataFrame, seed: int) -> Predict:
+        features = self._features.frame(clips)
+        ratings = ratings_of(clips).reset_index(drop=True)  # its index is each clip's position
+        groups = linked_groups(clips, groups_of(clips))
+        if self._estimator is None:
+            model = probe.tuned_ridge(True, seed).fit(_finite(features), ratings.to_numpy(), groups)
+            return partial(self._predict_ratings, [model], list(ratings), seed)
+        models = []
+        for _, y_true in ratings.items():
+            with seeded(seed), calling("fit"):
+                models.append(_fresh_clone(self._estimator, groups, seed))
+                models[-1].fit(features[y_true.notna().to_numpy()], y_true.dropna())
+        return partial(self._predict_ratings, models, list(ratings), seed)
+
+    def _predict_ratings(
+        self, models: list["BaseEstimator"], targets: list[str], seed: int, clips: pd.DataFrame
+    ) -> pd.DataFrame:
+        frame = self._features.frame(clips)
+        features = _finite(frame) if self._estimator is None else frame
+        with seeded(seed), calling("predict"):
+            answers = np.column_stack([model.predict(features) for model in models])
+        return read_ratings(answers, clips, targets)
 
     def provenance(self) -> dict[str, object]:
         return {**self._features.provenance(), "method": self._features.method}
@@ -195,6 +236,8 @@ class SpeakerFolds:
         speakers = self._groups_of(labels, y)
         if len(set(speakers)) < 2:
             raise ValueError("A search for settings needs two or more training speakers.")
+        if labels.dtype.kind == "f":  # ratings
+            labels = quartiles(pd.Series(labels))
         return inner_folds(speakers, labels, self._folds, self._seed)
 
     def _groups_of(self, labels: np.ndarray, y: object) -> np.ndarray:

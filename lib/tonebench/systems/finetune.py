@@ -12,6 +12,7 @@ import pandas as pd
 
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import samples_of
+from tonebench.corpora.targets import ratings_of, targets_of
 from tonebench.errors import InputError
 from tonebench.models.features import Features
 from tonebench.records import Finding
@@ -29,10 +30,12 @@ from tonebench.systems.saved import (
     SavedClassifier,
     SavedFolder,
     SavedForm,
+    describe_outputs,
+    output_names,
     reporting_damage,
 )
 from tonebench.systems.specification import Kind, Option, Specification, switch
-from tonebench.systems.system import Predictor, SavedFiles, System, predictions_from
+from tonebench.systems.system import Predictor, SavedFiles, System, answers_from
 from tonebench.tables import positions
 from tonebench.wording import count
 
@@ -60,6 +63,8 @@ DEFAULT_SETTINGS = {option.name: option.default for option in _OPTIONS}  # they 
 class FineTune(System):
     """A fine-tuned encoder. Its fits share one network, into which each loads its weights."""
 
+    can_rate = True
+
     def __init__(self, spec: Specification) -> None:
         from tonebench.models.encoder import Encoder
         from tonebench.models.training import read_schedule
@@ -72,6 +77,7 @@ class FineTune(System):
         self._max_seconds = spec.value(_SECONDS)
         self._encoder = Encoder(spec.model)
         self._pretrained_weights: Weights = {}  # copied before the first fit changes them
+        self._are_ratings = False  # as the last fit's clips were
         self._cut_hashes: set[str] = set()  # of the training clips that were too long
 
         config = self._encoder.checkpoint.config()
@@ -92,8 +98,11 @@ class FineTune(System):
         fit = self._fits.get_or_train(clips, seed, validation)
         is_cut = fit.train["duration"] > self._max_seconds
         self._cut_hashes.update(fit.train["audio_hash"][is_cut])
-        extractor = _ProbabilityExtractor(self._encoder, fit.key, partial(self._load_network, fit))
-        return _FineTunedPredictor(Features(extractor, self.name), fit.classes, fit.validation)
+        self._are_ratings = bool(targets_of(clips))
+        load = partial(self._load_network, fit)
+        extractor = _OutputExtractor(self._encoder, fit.key, load, self._are_ratings)
+        outputs = Features(extractor, self.name)
+        return _FineTunedPredictor(outputs, _output_names(fit), self._are_ratings, fit.validation)
 
     def _reset_network(self, fit: Fit) -> "EncoderClassifier":
         """Return the encoder at its pretrained weights, under a new head."""
@@ -106,7 +115,9 @@ class FineTune(System):
                 freeze(self._encoder, self._frozen_layers)
             self._pretrained_weights = copy_trainable_weights(body)
         body.load_state_dict(self._pretrained_weights, strict=False)
-        return EncoderClassifier(self._encoder, len(fit.classes), self._max_seconds, fit.seed)
+        return EncoderClassifier(
+            self._encoder, len(_output_names(fit)), self._max_seconds, fit.seed
+        )
 
     def _load_network(self, fit: Fit) -> "EncoderClassifier":
         """Return the network with a fit's trained weights."""
@@ -115,22 +126,33 @@ class FineTune(System):
         weights = safetensors.torch.load(self._fits.weights(fit))
         network = self._reset_network(fit)
         network.load_state_dict(weights, strict=False)
+        if targets_of(fit.train):
+            network.unstandardise(*_mean_and_deviation(fit))
         return network
 
     def _start_training(self, fit: Fit) -> TrainingRun:
         import safetensors.torch
 
         from tonebench.models.encoder_classifier import ClassificationTask
-        from tonebench.models.training import Trainer
+        from tonebench.models.rating_task import RatingTask
+        from tonebench.models.training import Task, Trainer
 
         network = self._reset_network(fit)
         clips = pd.concat([fit.train, fit.validation])
         rows = list(clips.itertuples())
-        y_true = positions(clips["label"], fit.classes).tolist()
-        examples = list(zip(clips["id"], clips["duration"], y_true, strict=True))
-        task = ClassificationTask(
-            network, examples, lambda row: samples_of(rows[row]), len(fit.train)
-        )
+        lengths = list(zip(clips["id"], clips["duration"], strict=True))
+
+        def read(position: int) -> np.ndarray:
+            return samples_of(rows[position])
+
+        task: Task
+        if targets_of(clips):
+            mean, deviation = _mean_and_deviation(fit)
+            ratings = (ratings_of(clips).to_numpy() - mean) / np.where(deviation, deviation, 1)
+            task = RatingTask(network, lengths, ratings, read, len(fit.train))
+        else:
+            y_true = positions(clips["label"], fit.classes).tolist()
+            task = ClassificationTask(network, lengths, y_true, read, len(fit.train))
         trainer = Trainer(task, self._schedule, self._encoder.hardware, fit.seed, self.name)
         return TrainingRun(trainer, safetensors.torch.save)
 
@@ -152,10 +174,12 @@ class FineTune(System):
             rate += ", warmed up and annealed"
         if schedule.head_rate:
             rate += f", {schedule.head_rate:g} for the head"
+        loss = "a CCC loss, " if self._are_ratings else ""
+        metric = "CCC" if self._are_ratings else "accuracy"
         return (
-            f"{encoder}, fine-tuned under a two-layer head on the mean of its last layer (AdamW, "
-            f"{rate}, weight decay {schedule.decay:g}, batches of {schedule.batch}, the best of up "
-            f"to {count(schedule.epochs, 'epoch')} by validation accuracy, "
+            f"{encoder}, fine-tuned under a two-layer head on the mean of its last layer ({loss}"
+            f"AdamW, {rate}, weight decay {schedule.decay:g}, batches of {schedule.batch}, the "
+            f"best of up to {count(schedule.epochs, 'epoch')} by validation {metric}, "
             f"patience {schedule.patience})"
         )
 
@@ -173,6 +197,7 @@ class FineTune(System):
     ) -> SavedFiles:
         """Return the head's weights, and the encoder as a Hugging Face folder of its own."""
         fit = self._fits.get_or_train(clips, seed, validation)
+        held_out = self.fit(clips, seed, validation).predict_held_out()
         network = self._load_network(fit)
         files = {
             WEIGHTS: _serialise(network.head),
@@ -182,13 +207,22 @@ class FineTune(System):
             files[f"{ENCODER}/{name}"] = content
         description: dict[str, object] = {
             "kind": "finetune",
-            "classes": fit.classes,
+            **describe_outputs(_output_names(fit), self._are_ratings),
             "method": self._describe_method(),
             "settings": self.settings,
             "fits": self._fits.histories(),
         }
-        held_out = self.fit(clips, seed, validation).predict_held_out()
         return SavedFiles(description, files, held_out)
+
+
+def _output_names(fit: Fit) -> list[str]:
+    return targets_of(fit.train) or fit.classes
+
+
+def _mean_and_deviation(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """Return what standardises each target, so that one learning rate suits any scale."""
+    ratings = ratings_of(fit.train)
+    return ratings.mean().to_numpy(), ratings.std(ddof=0).to_numpy()
 
 
 def _serialise(module: "nn.Module") -> bytes:
@@ -198,8 +232,8 @@ def _serialise(module: "nn.Module") -> bytes:
     return safetensors.torch.save(weights, {"format": "pt"})
 
 
-class _ProbabilityExtractor:
-    """A trained network as an `Extractor`, so that its probabilities are batched and cached.
+class _OutputExtractor:
+    """A trained network as an `Extractor`, so that its outputs are batched and cached.
 
     `fit_id` identifies the weights in the cache, and `load` gives the network with those weights.
     """
@@ -207,8 +241,13 @@ class _ProbabilityExtractor:
     local_only = True  # with the weights that were trained, and not on Dask's workers
 
     def __init__(
-        self, encoder: "Encoder", fit_id: object, load: Callable[[], "EncoderClassifier"]
+        self,
+        encoder: "Encoder",
+        fit_id: object,
+        load: Callable[[], "EncoderClassifier"],
+        are_ratings: bool,
     ) -> None:
+        self._are_ratings = are_ratings
         self.recipe = {**encoder.recipe, "fit": fit_id}
         self.batch_seconds = encoder.batch_seconds
         self._hardware = encoder.hardware
@@ -222,20 +261,23 @@ class _ProbabilityExtractor:
         import torch
 
         with torch.inference_mode():
-            return list(self._network(clips).softmax(dim=1).cpu().numpy())
+            outputs = self._network(clips)
+            return list((outputs if self._are_ratings else outputs.softmax(dim=1)).cpu().numpy())
 
 
 @dataclass(frozen=True, eq=False)
 class _FineTunedPredictor:
-    outputs: Features  # of a `_ProbabilityExtractor`
-    classes: list[str]
+    outputs: Features  # of a `_OutputExtractor`
+    names: list[str]  # of the classes, or of the targets
+    are_ratings: bool
     validation: pd.DataFrame
 
-    def probabilities(self, clips: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(self.outputs.matrix(clips).astype(float), clips.index, self.classes)
+    def table(self, clips: pd.DataFrame) -> pd.DataFrame:
+        """Return each class's probability, or each target's rating."""
+        return pd.DataFrame(self.outputs.matrix(clips).astype(float), clips.index, self.names)
 
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
-        return predictions_from(self.probabilities(clips))
+        return answers_from(self.table(clips), self.are_ratings)
 
     def predict_held_out(self) -> pd.DataFrame:
         return self.predict(self.validation)
@@ -250,21 +292,22 @@ def _restore(spec: Specification, saved: SavedFolder) -> System:
     with reporting_damage(saved.folder):
         encoder = Encoder(str((saved.folder / ENCODER).absolute()))
         head = safetensors.torch.load((saved.folder / WEIGHTS).read_bytes())
-        classes = saved.description["classes"]
+        names = output_names(saved.description)
         seconds = float(saved.description["settings"]["seconds"])
         fit_id = [saved.description["files"][WEIGHTS], seconds]
         last_layer = head[max(head)]
-        if len(last_layer) != len(classes):
+        if len(last_layer) != len(names):
             raise ValueError("its weights are for another number of classes")
 
     def load() -> EncoderClassifier:
-        network = EncoderClassifier(encoder, len(classes), seconds)
+        network = EncoderClassifier(encoder, len(names), seconds)
         network.head.load_state_dict(head)
         return network
 
-    outputs = Features(_ProbabilityExtractor(encoder, fit_id, load), spec.name)
-    predictor = _FineTunedPredictor(outputs, classes, validation=pd.DataFrame())
-    return SavedClassifier(spec, saved, predictor.probabilities, outputs.provenance)
+    are_ratings = "targets" in saved.description
+    outputs = Features(_OutputExtractor(encoder, fit_id, load, are_ratings), spec.name)
+    predictor = _FineTunedPredictor(outputs, names, are_ratings, validation=pd.DataFrame())
+    return SavedClassifier(spec, saved, predictor.table, outputs.provenance)
 
 
 KIND = Kind(

@@ -11,6 +11,12 @@ from tonebench.cache import Cache, hash_of
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import groups_of
 from tonebench.corpora.folds import assign_folds, linked_groups
+from tonebench.corpora.targets import (
+    can_learn_from,
+    strata_of,
+    targets_of,
+    truth_columns,
+)
 from tonebench.errors import InputError
 from tonebench.systems.specification import Option
 from tonebench.wording import listing
@@ -43,7 +49,7 @@ class Fit:
     key: str  # the hash of all that the weights depend on
     train: pd.DataFrame
     validation: pd.DataFrame
-    classes: list[str]
+    classes: list[str]  # empty if it is on ratings
     seed: int
 
 
@@ -82,12 +88,12 @@ class FitCache:
             require_trained(set(validation["label"]), clips, self._system)
             train = clips
 
-        columns = ["audio_hash", "label"]
+        columns = ["audio_hash", *truth_columns(clips)]
         train = train.sort_values(columns)
         validation = validation.sort_values(columns)
         content = [train[columns].to_numpy().tolist(), validation[columns].to_numpy().tolist()]
         key = hash_of([self._recipe, seed, content])
-        fit = Fit(key, train, validation, sorted(set(train["label"])), seed)
+        fit = Fit(key, train, validation, sorted(set(train.get("label", []))), seed)
 
         if self._cache.get_json(f"{key}-curve") is None:
             self._train(fit)
@@ -133,20 +139,22 @@ def _split_validation(
 
     If no speakers can be spared, recordings are held out instead.
     """
-    labels = clips["label"].to_numpy()
+    labels = strata_of(clips)
     speakers = linked_groups(clips, groups_of(clips))
     recordings = pd.factorize(clips["recording"])[0]
     for groups in (speakers, recordings):
         folds = assign_folds(groups, labels, min(_VALIDATION_FOLDS, len(set(groups))), seed)
         for fold in np.unique(folds):
-            if set(labels[folds != fold]) == set(labels):
+            keeps_all = set(labels[folds != fold]) == set(labels)
+            can_validate = not targets_of(clips) or can_learn_from(clips[folds == fold])
+            if keeps_all and can_validate:
                 return clips[folds != fold], clips[folds == fold]
     raise InputError(f"{system} needs more clips: none can be spared for validation.")
 
 
 def require_trained_in_each_fold(audit: Audit, system: str) -> None:
     """Refuse a split in which a fold tests a class that it does not train on."""
-    if not audit.split:
+    if not audit.split or audit.corpus.targets:
         return
     clips = audit.clips
     for fold in audit.split.folds:

@@ -17,6 +17,7 @@ from tonebench.progress import Bar, say
 from tonebench.records import without_paths
 from tonebench.systems.function_hash import OpaqueValue, hash_function
 from tonebench.systems.pretrained import Failure, Output, Pretrained
+from tonebench.systems.rating_answers import read_rating_output
 from tonebench.systems.specification import Specification
 from tonebench.systems.user_modules import import_current
 from tonebench.wording import count, first_line, suggestion, well_formed
@@ -145,7 +146,7 @@ def without_folders(message: str) -> str:
 
 
 class FunctionRecogniser(Pretrained):
-    """A user's function from 16 kHz mono samples to a label, or to probabilities."""
+    """A user's function from 16 kHz mono samples to a label, to probabilities, or to ratings."""
 
     def __init__(self, spec: Specification) -> None:
         self._user = UserFunction(find_function(spec), spec.model)
@@ -153,7 +154,8 @@ class FunctionRecogniser(Pretrained):
         self._has_worked = False
 
     def outputs(self, clips: pd.DataFrame) -> list[Output]:
-        with self._user.cache("replies", self.name) as cache:
+        kind = "ratings" if self.asked_targets else "replies"  # 3 is a class in one of them
+        with self._user.cache(kind, self.name) as cache:
             return self._cached_outputs(clips, cache)
 
     def _cached_outputs(self, clips: pd.DataFrame, cache: Cache | None) -> list[Output]:
@@ -181,7 +183,13 @@ class FunctionRecogniser(Pretrained):
         returned, error = self._user.call(lambda function: function(samples))
         if error is not None:
             return Failure(describe_error(error))
-        return read_output(returned, f"{self.name}, on {clip.id},")
+        source = f"{self.name}, on {clip.id},"
+        if not self.asked_targets:
+            return read_output(returned, source)
+        ratings = read_rating_output(returned, source)
+        if ratings and not all(map(math.isfinite, ratings.values())):
+            return Failure("its ratings are not all numbers")
+        return ratings or None
 
     def provenance(self) -> dict[str, object]:
         return {
@@ -217,7 +225,7 @@ def read_output(returned: object, source: str) -> Output:
     except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(
             f"{source} must return a label or a mapping of labels to probabilities, and gave "
-            f"{returned!r:.60}."
+            f"{returned!r:.60}." + (" For ratings, add --target." if type(value) is float else "")
         ) from None
     if len(scores) > MAX_CLASSES:
         raise InputError(f"{source} scored {len(scores):,} classes; the limit is {MAX_CLASSES}.")

@@ -11,9 +11,11 @@ import pandas as pd
 
 from tonebench.corpora.corpus import groups_of
 from tonebench.corpora.folds import assign_folds, linked_groups
+from tonebench.corpora.targets import strata_of, without_truth
 from tonebench.errors import InputError
 from tonebench.labels import class_key
 from tonebench.metrics.calibration import adds_up
+from tonebench.systems.rating_answers import match_targets
 from tonebench.systems.system import Predictor, SavedFiles, System, predictions_from
 from tonebench.systems.user_errors import ModelError
 from tonebench.wording import count, listing
@@ -25,6 +27,8 @@ Predict = Callable[[pd.DataFrame], pd.DataFrame]  # from clips to what `Predicto
 
 class Learner(System):
     """A system that trains a fresh copy of a user's model. A subclass defines `train`."""
+
+    can_rate = True
 
     def train(self, clips: pd.DataFrame, seed: int) -> Predict:
         """Fit a fresh copy on labelled clips, and return the function that predicts with it."""
@@ -65,10 +69,11 @@ class _Fit:
         train = self.train
         groups = linked_groups(train, groups_of(train))
         tables = []
-        for kept, held_out in inner_folds(groups, train["label"], HELD_OUT_FOLDS, self.seed):
-            if train["label"].iloc[kept].nunique() == train["label"].nunique():
+        strata = strata_of(train)
+        for kept, held_out in inner_folds(groups, strata, HELD_OUT_FOLDS, self.seed):
+            if set(strata[kept]) == set(strata):
                 predict = self.system.train(train.iloc[kept], self.seed)
-                tables.append(predict(train.iloc[held_out].drop(columns="label")))
+                tables.append(predict(without_truth(train.iloc[held_out])))
         return pd.concat(tables) if tables else pd.DataFrame(columns=["prediction", "status"])
 
 
@@ -120,6 +125,29 @@ def read_answers(returned: object, clips: pd.DataFrame, classes: list[str]) -> p
             f"({listing(ids, limit=3)}). Each row must add up to 1, as after a softmax."
         )
     return predictions_from(shares.div(totals, axis="index"))
+
+
+def read_ratings(returned: object, clips: pd.DataFrame, targets: list[str]) -> pd.DataFrame:
+    """Check a number for each clip and target, and return them as predictions."""
+    if isinstance(returned, pd.Series):
+        returned = returned.to_frame(0)
+    try:
+        table = pd.DataFrame(returned.tolist() if hasattr(returned, "tolist") else returned)
+        table = table.rename(columns=str)
+        columns = match_targets(list(table.columns), targets, "predict")
+        ratings = _in_order(table[columns].astype(float), clips).set_axis(targets, axis="columns")
+    except ModelError:
+        raise
+    except InputError as error:
+        raise ModelError(str(error)) from None
+    except (TypeError, ValueError):
+        raise ModelError(
+            "predict must return a number for each clip, or a DataFrame with a column for each "
+            f"target, and gave {returned!r:.60}."
+        ) from None
+    if ids := clips["id"][~np.isfinite(ratings).all(axis="columns")].tolist():
+        raise ModelError(f"predict gave no number for {count(len(ids), 'clip')}: {listing(ids)}.")
+    return ratings.assign(status="ok")
 
 
 def _as_table(returned: object) -> pd.Series | pd.DataFrame:

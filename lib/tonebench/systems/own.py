@@ -3,7 +3,7 @@
 import copy
 import inspect
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,12 +15,13 @@ import soundfile
 
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import Corpus, samples_of
+from tonebench.corpora.targets import targets_of
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.records import Finding, function_name
 from tonebench.systems.function import describe_error
 from tonebench.systems.function_hash import OpaqueValue, hash_function
-from tonebench.systems.learner import Learner, Predict, read_answers, seeded
+from tonebench.systems.learner import Learner, Predict, read_answers, read_ratings, seeded
 from tonebench.systems.system import Predictor
 from tonebench.systems.user_errors import ModelError, calling
 
@@ -40,10 +41,10 @@ class Trainable(Protocol):
     """What a user writes."""
 
     def fit(self, train: Corpus, /) -> object:
-        """Learn from `train.clips["label"]` and `train.audio(clip_id)`."""
+        """Learn from `train.audio(clip_id)`, and `train.clips["label"]` or `train.targets`."""
 
     def predict(self, test: Corpus, /) -> object:
-        """Return a label for each clip in order, or a DataFrame of probabilities by class."""
+        """Return an answer for each clip in order, or a DataFrame by class or by target."""
 
 
 def is_trainable(source: object) -> TypeGuard[Trainable | type[Trainable]]:
@@ -108,7 +109,10 @@ class OwnSystem(Learner):
         with seeded(seed), calling("fit"):
             model = self._fresh_copy()
             model.fit(Corpus("train", table))
-        return partial(_predict, model, sorted(set(clips["label"])), seed)
+        if targets := targets_of(clips):
+            return partial(_predict, model, partial(read_ratings, targets=targets), seed)
+        classes = sorted(set(clips["label"]))
+        return partial(_predict, model, partial(read_answers, classes=classes), seed)
 
     def _hash_outside(self) -> str | None:
         """Hash the original, which is never fitted, with the globals that its code reads."""
@@ -157,18 +161,23 @@ class OwnSystem(Learner):
 
 
 def _are_alike(first: pd.DataFrame, second: pd.DataFrame) -> bool:
-    shares = first.filter(regex="^p_")
-    if shares.columns.empty:
+    numbers = first.select_dtypes(float)  # probabilities or ratings
+    if numbers.columns.empty:
         return first["prediction"].equals(second["prediction"])
-    return np.allclose(shares, second.reindex(columns=shares.columns), atol=_TOLERANCE)
+    return np.allclose(numbers, second.reindex(columns=numbers.columns), atol=_TOLERANCE)
 
 
-def _predict(model: Trainable, classes: list[str], seed: int, clips: pd.DataFrame) -> pd.DataFrame:
+def _predict(
+    model: Trainable,
+    read: Callable[[object, pd.DataFrame], pd.DataFrame],
+    seed: int,
+    clips: pd.DataFrame,
+) -> pd.DataFrame:
     with _as_files(clips) as files:
         table = files.filter(TEST_COLUMNS).reset_index(drop=True)
         with seeded(seed), calling("predict"):
             returned = model.predict(Corpus("test", table))
-    return read_answers(returned, files, classes)
+    return read(returned, files)
 
 
 @contextmanager

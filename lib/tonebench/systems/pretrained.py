@@ -9,10 +9,12 @@ import pandas as pd
 
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.legend import Legend, read_legend
+from tonebench.corpora.targets import is_usual_target, targets_of, without_truth
 from tonebench.errors import InputError
 from tonebench.labels import class_key
 from tonebench.metrics.calibration import adds_up
 from tonebench.records import Finding
+from tonebench.systems.rating_answers import match_targets
 from tonebench.systems.specification import Option, Specification
 from tonebench.systems.system import Predictor, System
 from tonebench.wording import count, listing
@@ -35,7 +37,7 @@ class Failure:
     cause: str
 
 
-# What a model gives for one clip: a label, a score for each label, a failure, or nothing.
+# What a model gives for one clip: a label, numbers by name, a failure, or nothing.
 Output: TypeAlias = str | dict[str, float] | Failure | None
 
 
@@ -43,12 +45,14 @@ class Pretrained(System):
     """A model that is used as it is. A subclass defines `outputs`, and adds to `provenance`."""
 
     learns = False
+    can_rate = True
 
     def __init__(self, spec: Specification) -> None:
         self.name = spec.name
         self.legend = spec.value(LEGEND_OPTION)
         self.declared_exposure = spec.exposure
         self.classes: list[str] = []  # set by a subclass that knows them before it is run
+        self.asked_targets: list[str] = []  # empty while it is asked for classes
         self._outputs: dict[str, Output] = {}  # by audio hash
 
     def outputs(self, clips: pd.DataFrame) -> list[Output]:
@@ -64,6 +68,9 @@ class Pretrained(System):
         return classes
 
     def check(self, audit: Audit) -> None:
+        self._ask_for(audit.corpus.targets)
+        if audit.corpus.targets:
+            return
         corpus_classes = sorted(set(audit.clips["label"]))
         shared = set(map(class_key, self.classes)) & set(map(class_key, corpus_classes))
         if self.classes and not shared:
@@ -71,6 +78,23 @@ class Pretrained(System):
                 f"{self.name} ({listing(self.classes, 12)}) and {audit.corpus.name} "
                 f"({listing(corpus_classes, 12)}) have no class in common."
             )
+
+    def _ask_for(self, targets: list[str]) -> None:
+        """Take note of the targets, or of there being none, and refuse what the model lacks."""
+        if targets and self.classes:
+            raise InputError(
+                f"{self.name} predicts classes ({listing(self.classes)}), not ratings."
+            )
+        if self.targets and not targets:
+            raise InputError(
+                f"{self.name} predicts ratings ({listing(self.targets)}), and not classes. Name "
+                "the corpus's columns of ratings with --target."
+            )
+        if self.targets:
+            match_targets(self.targets, targets, self.name)
+        if bool(targets) != bool(self.asked_targets):
+            self._outputs.clear()
+        self.asked_targets = targets
 
     def prepare(self, clips: pd.DataFrame) -> None:
         """Run the model once on each sound that it has not been run on."""
@@ -82,13 +106,27 @@ class Pretrained(System):
     def fit(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
     ) -> Predictor:
-        return _PretrainedPredictor(self, clips.drop(columns="label"))
+        self._ask_for(targets_of(clips))
+        return _PretrainedPredictor(self, without_truth(clips))
 
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
         """Return a row for each clip, as `Predictor.predict` does."""
         self.prepare(clips)
-        rows = [self._row(self._outputs[audio_hash]) for audio_hash in clips["audio_hash"]]
-        return pd.DataFrame(rows, index=clips.index).astype({"prediction": "str"})
+        outputs = [self._outputs[audio_hash] for audio_hash in clips["audio_hash"]]
+        if self.asked_targets:
+            rows = pd.DataFrame(map(self._rating_row, outputs), clips.index)
+            return rows.reindex(columns=[*self.asked_targets, "status"])
+        return pd.DataFrame(map(self._row, outputs), clips.index).astype({"prediction": "str"})
+
+    def _rating_row(self, output: Output) -> dict[str, object]:
+        if not isinstance(output, dict):
+            return {"status": "failed" if isinstance(output, Failure) else "missing"}
+        ratings = {self.legend.name(name): rating for name, rating in output.items()}
+        names = match_targets(list(ratings), self.asked_targets, self.name)
+        answers = {t: ratings[name] for t, name in zip(self.asked_targets, names, strict=True)}
+        if not np.isfinite(list(answers.values())).all():
+            return {"status": "failed"}
+        return {**answers, "status": "ok"}
 
     def _row(self, output: Output) -> dict[str, object]:
         if output is None:
@@ -97,6 +135,8 @@ class Pretrained(System):
             return {"prediction": None, "status": "failed"}
         if isinstance(output, str):
             return {"prediction": self.apply_legend([output])[0], "status": "ok"}
+        if all(map(is_usual_target, output)):
+            raise InputError(f"{self.name} gives ratings ({listing(output)}). Add --target.")
 
         scores = dict(zip(self.apply_legend(list(output)), output.values(), strict=True))
         best = max(sorted(scores), key=scores.__getitem__)  # of equals, the first in the alphabet
@@ -117,7 +157,8 @@ class Pretrained(System):
             yield Finding("system_failed", "warning", audit.corpus.name, message)
 
         scored = [output for output in outputs if isinstance(output, dict)]
-        if unscaled := sum(not _are_probabilities(scores) for scores in scored):
+        unscaled = sum(not _are_probabilities(scores) for scores in scored)
+        if unscaled and not self.asked_targets:
             message = (
                 f"{self.name} gives scores that do not add up to 1 for {count(unscaled, 'clip')}. "
                 "The highest is its answer, and calibration leaves those clips out."

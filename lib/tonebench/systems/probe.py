@@ -1,4 +1,4 @@
-"""A linear classifier on fixed features, and the kind `probe:MODEL`: one on a frozen encoder."""
+"""A linear model on fixed features, and the kind `probe:MODEL`: one on a frozen encoder."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,9 +12,11 @@ import safetensors.numpy
 from tonebench.cache import Cache, hash_of
 from tonebench.corpora.corpus import groups_of
 from tonebench.corpora.folds import linked_groups
+from tonebench.corpora.targets import ratings_of, strata_of, targets_of
 from tonebench.errors import InputError
 from tonebench.models.features import Extractor, Features
-from tonebench.systems import distance, ridge
+from tonebench.systems import distance, ridge, ridge_regression
+from tonebench.systems.ridge_regression import TunedRidgeRegression
 from tonebench.systems.saved import (
     ENCODER,
     WEIGHTS,
@@ -22,10 +24,12 @@ from tonebench.systems.saved import (
     SavedClassifier,
     SavedFolder,
     SavedForm,
+    describe_outputs,
+    output_names,
     reporting_damage,
 )
 from tonebench.systems.specification import Kind, Specification, switch
-from tonebench.systems.system import SavedFiles, System, predictions_from
+from tonebench.systems.system import SavedFiles, System, answers_from
 
 if TYPE_CHECKING:
     from tonebench.models.encoder import Encoder
@@ -60,29 +64,37 @@ class TrainedProbe:
     """One fit of a `RidgeProbe`."""
 
     features: Features
-    classes: list[str]
-    weights: np.ndarray  # features × classes, with the biases as a last row
-    out_of_fold: pd.DataFrame  # the probabilities of training clips; NaN where there are none
+    names: list[str]  # of the classes, or of the targets
+    are_ratings: bool
+    weights: np.ndarray  # features × names, with the biases as a last row
+    out_of_fold: pd.DataFrame  # the outputs for training clips; NaN where there are none
 
-    def probabilities(self, clips: pd.DataFrame) -> pd.DataFrame:
-        values = ridge.predict_probabilities(self.features.vectors(clips), self.weights)
-        return pd.DataFrame(values, clips.index, self.classes)
+    def outputs(self, clips: pd.DataFrame) -> pd.DataFrame:
+        """Return each class's probability, or each target's rating."""
+        apply = ridge.apply_weights if self.are_ratings else ridge.predict_probabilities
+        values = apply(self.features.vectors(clips), self.weights)
+        return pd.DataFrame(values, clips.index, self.names)
 
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
-        return predictions_from(self.probabilities(clips))
+        return answers_from(self.outputs(clips), self.are_ratings)
 
     def predict_held_out(self) -> pd.DataFrame:
-        return predictions_from(self.out_of_fold.dropna())
+        return answers_from(self.out_of_fold.dropna(how="all"), self.are_ratings)
+
+
+def tuned_ridge(are_ratings: bool, seed: int) -> ridge.TunedRidge | TunedRidgeRegression:
+    return TunedRidgeRegression(seed) if are_ratings else ridge.TunedRidge(seed)
 
 
 class RidgeProbe(System):
-    """A ridge classifier on the vectors that an extractor gives. Vectors and fits are cached.
+    """A ridge model on the vectors that an extractor gives. Vectors and fits are cached.
 
     `method` is a phrase for the features. Training also uses a copy of each clip at each of the
     `speeds`.
     """
 
     classifier = "class-balanced ridge classifier"
+    can_rate = True
 
     def __init__(
         self, name: str, extractor: Extractor, method: str, speeds: Sequence[float] = ()
@@ -101,11 +113,14 @@ class RidgeProbe(System):
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
     ) -> TrainedProbe:
         groups = linked_groups(clips, groups_of(clips))
-        labels = clips["label"].to_numpy()
+        targets = targets_of(clips)
+        y_true = ratings_of(clips).to_numpy() if targets else clips["label"].to_numpy()
+        if targets:
+            self.classifier = ridge_regression.DESCRIPTION
 
         cache = Cache("probes", {"features": dict(self.extractor.recipe), "rules": ridge.RULES})
         audio_hashes = clips["audio_hash"].tolist()
-        inputs = [audio_hashes, labels.tolist(), groups.tolist(), seed, *self._speeds]
+        inputs = [audio_hashes, y_true.tolist(), groups.tolist(), seed, *self._speeds]
         weights_key = hash_of(["weights", inputs])
         held_out_key = hash_of(["held out", inputs])
         weights = cache.get_array(weights_key)
@@ -113,16 +128,16 @@ class RidgeProbe(System):
 
         if weights is None or held_out is None:
             vectors = self.features.vectors(self._augment(clips))
-            model = ridge.TunedRidge(seed).fit(vectors, labels, groups)
+            model = tuned_ridge(bool(targets), seed).fit(vectors, y_true, groups)
             weights = model.weights_
             held_out = model.held_out_
             cache.put_array(weights_key, weights)
             cache.put_array(held_out_key, held_out)
             self._fitted += 1
 
-        classes = sorted(set(labels))
-        out_of_fold = pd.DataFrame(held_out, clips.index, classes)
-        return TrainedProbe(self.features, classes, weights, out_of_fold)
+        names = targets or sorted(set(y_true))
+        out_of_fold = pd.DataFrame(held_out, clips.index, names)
+        return TrainedProbe(self.features, names, bool(targets), weights, out_of_fold)
 
     def _augment(self, clips: pd.DataFrame) -> pd.DataFrame:
         """Return the clips, followed by a copy of them at each speed."""
@@ -143,7 +158,7 @@ class RidgeProbe(System):
         files = {WEIGHTS: safetensors.numpy.save({"weights": weights})}
 
         groups = linked_groups(clips, groups_of(clips))
-        folds = ridge.inner_folds(groups, clips["label"].to_numpy(), seed)
+        folds = ridge.inner_folds(groups, strata_of(clips), seed)
         if summary := distance.summarise_features(self.features.vectors(clips), folds):
             files[distance.FILE] = summary.to_bytes()
         held_out = trained.predict_held_out().assign(fold=pd.Series(folds, clips.index))
@@ -158,7 +173,7 @@ class RidgeProbe(System):
 
         description: dict[str, object] = {
             "kind": "probe",
-            "classes": trained.classes,
+            **describe_outputs(trained.names, trained.are_ratings),
             "method": f"a {self.classifier} on {self.method}",
             "features": features,
         }
@@ -182,9 +197,9 @@ def restore_probe(spec: Specification, saved: SavedFolder, extractor: Extractor)
                     f"{trained_with[setting]!r}, and here they have {current!r}. "
                     "Upgrade tonebench, or train it again."
                 )
-        classes = saved.description["classes"]
+        names = output_names(saved.description)
         weights = safetensors.numpy.load((saved.folder / WEIGHTS).read_bytes())["weights"]
-        if weights.shape[1] != len(classes):
+        if weights.shape[1] != len(names):
             raise ValueError("its weights are for another number of classes")
         summary = None
         if distance.FILE in saved.description["files"]:
@@ -193,9 +208,10 @@ def restore_probe(spec: Specification, saved: SavedFolder, extractor: Extractor)
             )
 
     features = Features(extractor, spec.name)
-    trained = TrainedProbe(features, classes, weights, out_of_fold=pd.DataFrame())
+    are_ratings = "targets" in saved.description
+    trained = TrainedProbe(features, names, are_ratings, weights, out_of_fold=pd.DataFrame())
     distances = partial(_distances, summary, features) if summary else None
-    return SavedClassifier(spec, saved, trained.probabilities, features.provenance, distances)
+    return SavedClassifier(spec, saved, trained.outputs, features.provenance, distances)
 
 
 def _distances(

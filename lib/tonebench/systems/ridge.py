@@ -93,9 +93,13 @@ def inner_folds(groups: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray
 
 def predict_probabilities(features: Vectors, weights: np.ndarray) -> np.ndarray:
     """Return each clip's class probabilities under the `weights_` of a `TunedRidge`."""
+    return special.softmax(apply_weights(features, weights), axis=1)
+
+
+def apply_weights(features: Vectors, weights: np.ndarray) -> np.ndarray:
+    """Return each clip's outputs under weights whose last row is the biases."""
     blocks = _in_blocks(features, np.arange(len(features)))
-    logits = np.concatenate([_affine(block, weights) for _, block in blocks])
-    return special.softmax(logits, axis=1)
+    return np.concatenate([_affine(block, weights) for _, block in blocks])
 
 
 def _tune(scores: np.ndarray, y_true: np.ndarray, group_count: int) -> tuple[int, np.ndarray]:

@@ -17,6 +17,7 @@ from tonebench.about import VERSION
 from tonebench.cache import hash_file
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.fingerprints import StoredFingerprints
+from tonebench.corpora.scales import Scale
 from tonebench.errors import InputError
 from tonebench.folders import FolderKind
 from tonebench.records import Finding
@@ -35,6 +36,16 @@ ENCODER = "encoder"  # a subfolder in Hugging Face's layout
 MAX_DESCRIPTION_BYTES = 100_000_000
 
 Description: TypeAlias = dict[str, Any]  # system.json, freshly parsed
+
+
+def describe_outputs(names: Sequence[str], are_ratings: bool) -> Description:
+    """Write the part of system.json that names a model's outputs."""
+    return {"classes": [], "targets": list(names)} if are_ratings else {"classes": list(names)}
+
+
+def output_names(description: Description) -> list[str]:
+    """List a saved model's targets, or else its classes."""
+    return description.get("targets") or description["classes"]
 
 
 def read_description(folder: Path) -> Description | None:
@@ -118,6 +129,7 @@ class SavedFolder:
             "corpus": self.training.corpus,
             "clips": self.training.clips,
             "classes": self.description["classes"],
+            "targets": self.description.get("targets", []),
             "held_out": self.description.get("held_out"),
         }
 
@@ -203,9 +215,9 @@ def _find_form(forms: Sequence[SavedForm], folder: Path, description: Descriptio
 
 
 class SavedClassifier(Pretrained):
-    """A restored system that gives a probability for each of its classes.
+    """A restored system that gives a probability for each of its classes, or ratings.
 
-    `probabilities` maps clips to a table with a column for each class, and `model_provenance`
+    `outputs` maps clips to a table with a column for each of those, and `model_provenance`
     describes the model and the work that it has done so far. `distances` is as `System` has it.
     """
 
@@ -215,21 +227,24 @@ class SavedClassifier(Pretrained):
         self,
         spec: Specification,
         saved: SavedFolder,
-        probabilities: Callable[[pd.DataFrame], pd.DataFrame],
+        outputs: Callable[[pd.DataFrame], pd.DataFrame],
         model_provenance: Callable[[], Mapping[str, object]],
         distances: Callable[[pd.DataFrame], np.ndarray] | None = None,
     ) -> None:
         super().__init__(spec)
         self._distances = distances
         self.saved = saved
-        self._probabilities = probabilities
+        self._model_outputs = outputs
         self._model_provenance = model_provenance
         with reporting_damage(saved.folder):
             self.classes = self.apply_legend(saved.description["classes"])
+            self.targets = saved.description.get("targets", [])
+            stored_scales = saved.description.get("scales", {})
+            self.scales = {name: Scale(*ends) for name, ends in stored_scales.items()}
             self._weights_checksum = saved.description["files"][WEIGHTS]
 
     def outputs(self, clips: pd.DataFrame) -> list[Output]:
-        return self._probabilities(clips).to_dict("records")
+        return self._model_outputs(clips).to_dict("records")
 
     def distances(self, clips: pd.DataFrame) -> np.ndarray | None:
         return self._distances(clips) if self._distances else None

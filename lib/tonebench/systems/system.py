@@ -1,12 +1,14 @@
 """`System`: the interface between whatever is evaluated and the code that evaluates it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from tonebench.corpora.audit import Audit
+from tonebench.corpora.scales import Scale
 from tonebench.errors import InputError
 from tonebench.records import Finding
 
@@ -28,7 +30,8 @@ class Predictor(Protocol):
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
         """Return a row for each clip, under the clips' index.
 
-        The columns are `prediction`, `status` and, if there are probabilities, `p_<class>`.
+        The columns are `prediction`, `status` and, if there are probabilities, `p_<class>`. After
+        a fit on ratings, they are `status` and one for each target.
         """
 
     def predict_held_out(self) -> pd.DataFrame:
@@ -57,6 +60,9 @@ class System:
         learns: Whether `fit` trains it. If not, `fit` only tells it the classes.
         needs_audio: Whether it listens to the clips, and does not only look them up by id.
         needs_classes: Whether it has no classes but those of the labels that `fit` is given.
+        can_rate: Whether it also works on ratings, which `corpora.targets.ratings_of` reads.
+        targets: The ratings that a finished system gives, if it is known to give any.
+        scales: The scales of those, where they are known.
         saved: The folder that it was restored from, if any.
         classifier: A phrase for the classifier that is fitted on the features that the provenance's
             `method` describes. It is None if `method` describes the whole system.
@@ -89,6 +95,9 @@ class System:
     learns = True
     needs_audio = True
     needs_classes = False
+    can_rate = False
+    targets: Sequence[str] = ()
+    scales: Mapping[str, Scale] = MappingProxyType({})
     saved: "SavedFolder | None" = None
     classifier: str | None = None
 
@@ -140,3 +149,8 @@ def predictions_from(probabilities: pd.DataFrame) -> pd.DataFrame:
     ordered = probabilities.sort_index(axis="columns")
     predictions = pd.DataFrame({"prediction": ordered.idxmax(axis="columns"), "status": "ok"})
     return predictions.join(ordered.add_prefix("p_"))
+
+
+def answers_from(outputs: pd.DataFrame, are_ratings: bool) -> pd.DataFrame:
+    """The same for a model whose outputs are either probabilities or ratings."""
+    return outputs.assign(status="ok") if are_ratings else predictions_from(outputs)

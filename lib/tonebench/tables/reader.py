@@ -69,11 +69,15 @@ class Table:
     def require(self, *alternatives: str) -> None:
         """Refuse a table that has none of these columns."""
         if not set(alternatives) & set(self.rows.columns):
-            names = listing((self.headers.get(name, name) for name in self.rows), limit=12)
-            raise InputError(
-                f"{self.source} has no {' or '.join(map(repr, alternatives))} column. "
-                f"Its columns are: {names}. {self.advice(alternatives[0])}"
-            )
+            raise InputError(self.lacks(*alternatives))
+
+    def lacks(self, *alternatives: str) -> str:
+        """Say that the table has none of these columns, and which it has."""
+        names = listing((self.headers.get(name, name) for name in self.rows), limit=12)
+        return (
+            f"{self.source} has no {' or '.join(map(repr, alternatives))} column. "
+            f"Its columns are: {names}. {self.advice(alternatives[0])}"
+        )
 
     def refuse(self, faulty: pd.Series | np.ndarray, cause: str) -> None:
         """Refuse the table if any row is marked as faulty, naming the rows."""

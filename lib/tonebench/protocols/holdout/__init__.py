@@ -12,11 +12,20 @@ import pandas as pd
 
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import Corpus, grouped_by, samples_of, slices_of
+from tonebench.corpora.scales import Scales
 from tonebench.corpora.schemes import OWN, LabelScheme, SchemeSource
 from tonebench.corpora.splits import DEFAULT
+from tonebench.corpora.targets import Targets
 from tonebench.evaluation.comparison import compare_predictions
-from tonebench.evaluation.predictions import confidence_of
-from tonebench.evaluation.recording import record_predictions, record_run, record_systems
+from tonebench.evaluation.fitting import declare_scales
+from tonebench.evaluation.mistakes import largest_errors
+from tonebench.evaluation.predictions import confidence_of, rated_targets
+from tonebench.evaluation.recording import (
+    record_predictions,
+    record_run,
+    record_systems,
+    without_unused,
+)
 from tonebench.evaluation.scoring import score_predictions
 from tonebench.evaluation.sources import Corpora
 from tonebench.media.audio import SAMPLE_RATE, to_mp3
@@ -48,6 +57,8 @@ def load(
     split: _Split = DEFAULT,
     download: bool = False,
     systems: Sequence[System] = (),
+    target: Targets = None,
+    corpus_scale: Scales = None,
 ) -> Corpus | list[Corpus]:
     """Read the table of one corpus or of several, in the classes of a scheme.
 
@@ -58,6 +69,9 @@ def load(
             are kept, unless the scheme lists the classes.
         download: Whether to fetch an open corpus, or EmoBox's manifests, that this machine lacks.
         systems: What `open_systems` returns. If each has a table of features, no audio is needed.
+        target: The columns of ratings to predict, in place of classes. A table with arousal,
+            valence or dominance and no labels needs none.
+        corpus_scale: The scale of those ratings, such as `1..7`, or NAME=1..7 for one corpus.
 
     Returns:
         The corpus, or a list if there are several. No audio is decoded yet.
@@ -67,7 +81,9 @@ def load(
         demo: 120 clips, 10 speakers, 2 classes
     """
     needs = arguments.needs_of(systems)._replace(folds=False)  # `audit` judges those
-    corpora = arguments.read_for_holdout(corpus, scheme, split, download, needs)
+    corpora = arguments.read_for_holdout(
+        corpus, scheme, split, download, needs, target, corpus_scale
+    )
     return corpora if len(corpora) > 1 else corpora[0]
 
 
@@ -127,7 +143,12 @@ def audit(
 
 
 def predict(
-    systems: Sequence[System], checked: _Checked, *, seed: int = 0, scheme: SchemeSource = "own"
+    systems: Sequence[System],
+    checked: _Checked,
+    *,
+    seed: int = 0,
+    scheme: SchemeSource = "own",
+    scale: Scales = None,
 ) -> pd.DataFrame:
     """Train each system in each fold, and predict that fold's test clips.
 
@@ -136,9 +157,11 @@ def predict(
         checked: What `audit` returns.
         seed: The seed of every fit.
         scheme: The one that `load` was given. It merges the answers of finished models too.
+        scale: That of a finished system's answers, such as `0..1`, or NAME=0..1 for one system.
 
     Returns:
         A row for each system and test clip, with its `label`, `prediction` and `p_<class>`.
+        For ratings, it has `true_<target>` and `<target>`.
 
     Example:
         ```python
@@ -147,6 +170,8 @@ def predict(
         ```
     """
     label_scheme = arguments.read_scheme(scheme)
+    audits = [checked] if isinstance(checked, Audit) else checked.audits
+    declare_scales(systems, scale, [audited.corpus for audited in audits])
     if isinstance(checked, Audit):
         return predict_one(systems, checked, seed, label_scheme)
     return predict_many(systems, checked, seed, label_scheme)
@@ -265,6 +290,7 @@ def _in_use(parameters: Mapping[str, object], scheme: LabelScheme) -> dict[str, 
     unused = ["corpus" if parameters.get("corpora") else "corpora"]
     if scheme is OWN:
         unused.append("scheme")
+    parameters = without_unused(parameters, "target", "scale", "corpus_scale")
     return {name: value for name, value in parameters.items() if name not in unused}
 
 
@@ -275,8 +301,12 @@ def _audible_mistakes(predictions: pd.DataFrame, checked: Audit) -> Record:
         message = f"The licence of {entry.title} does not allow its audio in a report."
         return Record(findings=[Finding("audio_withheld", "info", entry.name, message)])
 
-    rows = predictions.assign(confidence=confidence_of(predictions)).dropna(subset="prediction")
-    mistakes = rows[rows["label"] != rows["prediction"]].sort_values("confidence", ascending=False)
+    if rated_targets(predictions):
+        mistakes = largest_errors(predictions).dropna(subset="error")
+    else:
+        rows = predictions.assign(confidence=confidence_of(predictions)).dropna(subset="prediction")
+        mistakes = rows[rows["label"] != rows["prediction"]]
+        mistakes = mistakes.sort_values("confidence", ascending=False)
     clips = checked.clips.set_index("id")
     audio = {}
     for mistake in mistakes.groupby("system").head(_MISTAKES_PER_SYSTEM).itertuples():

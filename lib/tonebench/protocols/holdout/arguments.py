@@ -16,14 +16,16 @@ from tonebench.corpora.corpus import Corpus, grouped_by, groups_of
 from tonebench.corpora.locate import CorpusSource, load_corpus
 from tonebench.corpora.own_table import LoadOptions
 from tonebench.corpora.places import find_named
+from tonebench.corpora.scales import Scales, declare_corpus_scales, on_first_scale
 from tonebench.corpora.schemes import LabelScheme, SchemeSource, apply_scheme, open_scheme
 from tonebench.corpora.splits import DEFAULT, check_seed, make_split, parse_split
+from tonebench.corpora.targets import Targets, has_truth, read_targets
 from tonebench.errors import InputError
 from tonebench.evaluation.sources import Corpora, named_corpora, on_disk
 from tonebench.systems.estimator import Probe
 from tonebench.systems.specification import PYTHON, Specification
 from tonebench.systems.system import System
-from tonebench.wording import count, suggestion
+from tonebench.wording import count, listing, suggestion
 
 _ACROSS_FORMS = ("corpora", "pooled:5")
 POOLED = re.compile(r"pooled(?::(\d{1,9}))?")
@@ -116,12 +118,17 @@ def name_sources(corpus: Corpora) -> list[tuple[str, CorpusSource]]:
 
 
 def read_corpora(
-    corpus: Corpora, scheme: SchemeSource, options: LoadOptions, *, together: bool
+    corpus: Corpora,
+    scheme: SchemeSource,
+    options: LoadOptions,
+    *,
+    together: bool,
+    corpus_scale: Scales = None,
 ) -> list[Corpus]:
     """Read the corpora's tables in a scheme's classes.
 
     Corpora that are trained on `together` are cut to the classes that they share, unless the scheme
-    lists every class to keep.
+    lists every class to keep. Ratings are put on the first corpus's scale.
     """
     label_scheme = read_scheme(scheme)
     sources = name_sources(corpus)
@@ -130,7 +137,7 @@ def read_corpora(
     for number in sorted(range(len(sources)), key=lambda number: _is_found(sources[number][1])):
         name, source = sources[number]
         loaded = _read_corpus(source, options)
-        loaded.require_one_label()
+        loaded.require_trainable()
         read[number] = apply_scheme(loaded.renamed(name) if name else loaded, label_scheme)
     corpora = [read[number] for number in sorted(read)]
     keys = Counter(corpus_key(loaded.name) for loaded in corpora)
@@ -140,9 +147,20 @@ def read_corpora(
                 f"Two corpora are named {loaded.name!r}. Leave one out, or name them: write "
                 "NAME=CORPUS, or in Python give a mapping."
             )
+    require_same_targets(corpora)
+    corpora = declare_corpus_scales(corpora, corpus_scale)
+    if together and corpora[0].targets:
+        return on_first_scale(corpora)
     if together and len(corpora) > 1 and label_scheme.keeps_unlisted:
         return to_shared_classes(corpora)
     return corpora
+
+
+def require_same_targets(corpora: Sequence[Corpus]) -> None:
+    """Refuse corpora of which only some have ratings, or that have different ones."""
+    if any(corpus.targets != corpora[0].targets for corpus in corpora):
+        each = [f"{corpus.name} has {listing(corpus.targets) or 'classes'}" for corpus in corpora]
+        raise InputError(f"{'; '.join(each)}. Name the ratings that all have with --target.")
 
 
 def _is_found(source: CorpusSource) -> bool:
@@ -172,17 +190,18 @@ def read_scheme(scheme: SchemeSource) -> LabelScheme:
 def check_tables(corpora: Sequence[Corpus], design: Design, needs: Needs) -> None:
     """Refuse what the corpora's tables alone rule out."""
     for corpus in corpora:
-        corpus.require_one_label()
+        corpus.require_trainable()
         if needs.audio and "path" not in corpus.clips:
             raise InputError(f"{corpus.name} has no path column, and these systems need its audio.")
-        if design.split and len(corpus.class_counts) > 1:  # else the audit names that as the cause
+        # With one class, the audit names that as the cause.
+        if design.split and len(corpus.class_counts) != 1:
             _check_split(corpus, design, needs.folds)
 
 
 def _check_split(corpus: Corpus, design: Design, trains: bool) -> None:
     assert design.split
     spec = parse_split(design.split, seed=0)
-    clips = corpus.clips.dropna(subset="label")
+    clips = corpus.clips[has_truth(corpus.clips)]
     groups = groups_of(clips).nunique()
     is_too_small = trains and spec.kind == "speakers" and groups < (spec.folds or 2)
     if is_too_small and design.kind == "pooled":
@@ -204,10 +223,16 @@ def read_for_holdout(
     split: str | os.PathLike[str],
     download: bool,
     needs: Needs,
+    target: Targets = None,
+    corpus_scale: Scales = None,
 ) -> list[Corpus]:
     """Read the corpora for a split, and refuse it if their tables rule it out."""
     design = parse_design(split, seed=0, corpora=len(name_sources(corpus)))
-    options = LoadOptions(audio=needs.audio, split=design.split, download=download)
-    corpora = read_corpora(corpus, scheme, options, together=design.trains_together)
+    options = LoadOptions(
+        audio=needs.audio, split=design.split, download=download, targets=read_targets(target)
+    )
+    corpora = read_corpora(
+        corpus, scheme, options, together=design.trains_together, corpus_scale=corpus_scale
+    )
     check_tables(corpora, design, needs)
     return corpora

@@ -3,7 +3,12 @@
 import math
 
 from tonebench.report import sentences
-from tonebench.report.formatting import format_ends, metric_in_sentence, percent
+from tonebench.report.formatting import (
+    format_ends,
+    format_points,
+    format_with_unit,
+    metric_in_sentence,
+)
 from tonebench.report.matrix_table import CorpusMatrix
 from tonebench.report.panels import Summary
 from tonebench.wording import listing
@@ -45,7 +50,7 @@ def describe_design(matrix: CorpusMatrix) -> str:
         text = f"Each corpus is tested on its own: {listing(descriptions, separator='; or ')}."
     results = next(iter(matrix.results.values()))
     finished = [system for system in results.systems if not results.learns(system)]
-    if finished and "pool" in matrix.record.provenance:
+    if finished and "pool" in matrix.record.provenance and not results.target:
         text += (
             f" Not trained here, and held to those classes if it gives probabilities: "
             f"{listing(finished)}."
@@ -56,6 +61,11 @@ def describe_design(matrix: CorpusMatrix) -> str:
 def _verdict(matrix: CorpusMatrix) -> str:
     """Say what the best system scores on average, and whether that is clear of the others."""
     metric = metric_in_sentence(matrix.metric)
+    for results in matrix.results.values():
+        if fault := sentences.scale_fault(results):
+            return fault
+    if target := results.target:
+        metric += f" for {target}"
     if matrix.mean is None:
         return f"No system has a score of {metric} on every corpus, so there is no mean."
     means = matrix.scores[matrix.mean]
@@ -64,22 +74,25 @@ def _verdict(matrix: CorpusMatrix) -> str:
     interval = format_ends(low, high, matrix.metric)
     if not math.isnan(low):
         interval = f"95% interval {interval}"
-    score = f"a mean {metric} of {percent(value)}% ({interval}) on {len(matrix.results)} corpora"
+    number = format_with_unit(value, matrix.metric)
+    score = f"a mean {metric} of {number} ({interval}) on {len(matrix.results)} corpora"
     is_left_out = _pooled_split(matrix) == "corpora"
     if is_left_out and all(results.learns(name) for results in matrix.results.values()):
         score += ", each left out of training in turn"
 
     chance = matrix.chance(matrix.mean)
+    guessing = results.chance_name if target else "chance"
+    by_chance = format_with_unit(chance, matrix.metric)
     if low <= chance:
-        return f"{name} scores {score}, which is not clearly above chance ({percent(chance)}%)."
+        return f"{name} scores {score}, which is not clearly above {guessing} ({by_chance})."
     gaps = matrix.gaps_below(name, matrix.mean)
     if gaps.empty:
-        return f"{name} scores {score}, where chance is {percent(chance)}%."
+        return f"{name} scores {score}, where {guessing} is {by_chance}."
     if tied := list(gaps.index[~gaps["significant"]]):
         return f"{name} scores {score}, but these data cannot separate it from {listing(tied, 3)}."
     closest = gaps["value"].idxmin()
-    lead = percent(gaps["value"][closest])
-    return f"{name} is best, with {score}, {lead} points ahead of {closest}."
+    lead = format_points(gaps["value"][closest], matrix.metric)
+    return f"{name} is best, with {score}, {lead} ahead of {closest}."
 
 
 def _passed_checks(matrix: CorpusMatrix) -> list[str]:

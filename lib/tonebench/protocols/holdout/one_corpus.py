@@ -11,6 +11,7 @@ from tonebench.corpora.corpus import Corpus, merge_columns, relabel
 from tonebench.corpora.folds import Fold
 from tonebench.corpora.schemes import OWN, LabelScheme
 from tonebench.corpora.splits import Split, parse_split
+from tonebench.corpora.targets import can_learn_from
 from tonebench.errors import InputError
 from tonebench.evaluation.fitting import check_systems, fit_and_predict, single_fold
 from tonebench.evaluation.predictions import probability_columns, without_probabilities
@@ -44,7 +45,7 @@ def audit_one(
 def _without_folds(audit: Audit) -> Audit:
     """Test the same clips at once, and train on none."""
     tested = audit.tested_clips()
-    if tested["label"].nunique() < 2:
+    if not can_learn_from(tested):
         return audit  # a finding says why it cannot be used
     findings = [finding for finding in audit.findings if finding.kind != "unusable_split"]
     findings += checks.check_intervals(audit.corpus.name, tested)

@@ -11,6 +11,7 @@ from tonebench.report.assembly import closing_panels, software_name
 from tonebench.report.corpus_results import CorpusResults
 from tonebench.report.formatting import percent
 from tonebench.report.headline import headline_columns, headline_table, paper_table
+from tonebench.report.listening import describe_ratings
 from tonebench.report.matrix_table import CorpusMatrix
 from tonebench.report.methods import cite_corpus, methods
 from tonebench.report.panels import (
@@ -95,7 +96,7 @@ def _mistakes_panel(results: CorpusResults) -> Iterator[Panel]:
     record = results.record
     if not record.audio:
         return
-    note = "Each system's most confident mistakes."
+    note = f"Each system's {'largest errors' if results.target else 'most confident mistakes'}."
     corpus = results.corpus
     if corpus["credit"]:
         note += (
@@ -107,7 +108,10 @@ def _mistakes_panel(results: CorpusResults) -> Iterator[Panel]:
     examples: dict[str, list[Example]] = {system: [] for system in results.systems}
     for (system, clip), mp3 in record.audio.items():
         row = rows.loc[system, clip]
-        title = f"Labelled {row['label']}, predicted {row['prediction']}"
+        if results.target:
+            title = describe_ratings(row, record.targets)
+        else:
+            title = f"Labelled {row['label']}, predicted {row['prediction']}"
         if not math.isnan(row["confidence"]):
             title += f" with {percent(row['confidence'])}% confidence"
         examples[system].append(Example(title, {"Clip": clip}, mp3))

@@ -8,9 +8,12 @@ from tonebench.corpora.audit import audit_corpus
 from tonebench.corpora.corpus import Corpus, grouped_by, groups_of, is_synthetic
 from tonebench.corpora.own_table import LoadOptions
 from tonebench.corpora.pooling import pool_corpora, pooled_training_clips
+from tonebench.corpora.scales import Scales
 from tonebench.corpora.schemes import SchemeSource
 from tonebench.corpora.splits import check_seed, parse_split
+from tonebench.corpora.targets import Targets, ratings_of, read_targets
 from tonebench.errors import InputError
+from tonebench.evaluation.predictions import TRUE
 from tonebench.evaluation.scoring import label_scores, score_systems
 from tonebench.evaluation.sources import Corpora
 from tonebench.protocols.holdout.arguments import POOLED, Design, Needs, check_tables, read_corpora
@@ -29,6 +32,8 @@ def check_training(
     scheme: SchemeSource,
     seed: int,
     download: bool,
+    target: Targets = None,
+    corpus_scale: Scales = None,
 ) -> list[Corpus]:
     """Refuse faulty arguments of `train`, with no audio or model, and return the corpora."""
     check_seed(seed)
@@ -39,8 +44,8 @@ def check_training(
             "to train on every clip, or one with a single training set."
         )
     check_specifications([system])
-    options = LoadOptions(split=split, download=download)
-    corpora = read_corpora(corpus, scheme, options, together=True)
+    options = LoadOptions(split=split, download=download, targets=read_targets(target))
+    corpora = read_corpora(corpus, scheme, options, together=True, corpus_scale=corpus_scale)
     check_tables(corpora, Design("separate", split), Needs(folds=True, audio=True))
     return corpora
 
@@ -68,13 +73,16 @@ def training_material(
     return clips, TrainingSet.of_pool(pool, clips), by_severity(findings)
 
 
-def with_training_facts(stored: SavedFiles, clips: pd.DataFrame) -> SavedFiles:
+def with_training_facts(stored: SavedFiles, clips: pd.DataFrame, corpus: Corpus) -> SavedFiles:
     """Add to a trained system's description its held-out score, and what its clips were like."""
-    facts = {
-        "held_out": _held_out_score(stored.held_out, clips),
+    score = _held_out_ccc if corpus.targets else _held_out_score
+    facts: Json = {
+        "held_out": score(stored.held_out, clips),
         "clip_seconds": round(float(clips["duration"].quantile(0.95)), 2),
         "synthetic": is_synthetic(clips),
     }
+    if corpus.targets:
+        facts["scales"] = dict(corpus.scales)
     return stored._replace(description=stored.description | facts)
 
 
@@ -89,13 +97,28 @@ def _held_out_score(held_out: pd.DataFrame | None, clips: pd.DataFrame) -> Json 
     if rows["label"].nunique() < clips["label"].nunique():
         return None
     scores = score_systems(rows, [label_scores], grouped_by(clips))
-    [uar] = scores[scores["metric"] == "uar"].itertuples()
-    has_interval = not pd.isna(uar.low)
+    [uar] = scores[scores["metric"] == "uar"].to_dict("records")
+    return _stored_score(uar)
+
+
+def _held_out_ccc(held_out: pd.DataFrame | None, clips: pd.DataFrame) -> Json | None:
+    """Score the answers for held-out training clips, by target."""
+    if held_out is None or held_out.empty:
+        return None
+    rows = held_out.assign(
+        id=clips["id"], group=groups_of(clips), system="saved", corpus="training"
+    )
+    scores = score_systems(rows.join(ratings_of(clips).add_prefix(TRUE)), [], grouped_by(clips))
+    return {s["class"]: _stored_score(s) for s in scores.to_dict("records") if s["metric"] == "ccc"}
+
+
+def _stored_score(score: Json) -> Json:
+    has_interval = not pd.isna(score["low"])
     return {
-        "uar": uar.value,
-        "low": uar.low if has_interval else None,
-        "high": uar.high if has_interval else None,
-        "clips": uar.n,
-        "groups": uar.groups,
-        "grouped_by": uar.grouped_by,
+        score["metric"]: score["value"],
+        "low": score["low"] if has_interval else None,
+        "high": score["high"] if has_interval else None,
+        "clips": score["n"],
+        "groups": score["groups"],
+        "grouped_by": score["grouped_by"],
     }

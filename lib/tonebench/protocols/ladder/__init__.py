@@ -13,9 +13,10 @@ from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.degradation import open_conditions
 from tonebench.corpora.locate import CorpusSource
 from tonebench.corpora.splits import parse_split
+from tonebench.corpora.targets import Targets, read_targets
 from tonebench.errors import InputError
 from tonebench.evaluation.fitting import Evaluation
-from tonebench.evaluation.recording import record_run, record_systems
+from tonebench.evaluation.recording import record_run, record_systems, without_unused
 from tonebench.evaluation.sources import Corpora
 from tonebench.protocols.holdout import audit as audit_holdout
 from tonebench.protocols.ladder.costs import CostsSource, read_costs
@@ -54,7 +55,11 @@ __all__ = [
 
 
 def stand_ins(
-    corpus: CorpusSource, transfer: Corpora | None, costs: CostsSource | None, log: LogSource | None
+    corpus: CorpusSource,
+    transfer: Corpora | None,
+    costs: CostsSource | None,
+    log: LogSource | None,
+    target: Targets = None,
 ) -> tuple[Corpora | None, CostsSource | None, LogSource | None]:
     """Give the demo a second corpus, costs and a simulated log, if it has none of the three.
 
@@ -63,6 +68,7 @@ def stand_ins(
         transfer: Other corpora, or None.
         costs: The costs of errors, or None.
         log: A table of dated predictions, or None.
+        target: Any ratings that are predicted. Costs and a log are about classes, so they get none.
 
     Returns:
         `transfer`, `costs` and `log`: the demo's stand-ins, or else as they were given.
@@ -75,8 +81,9 @@ def stand_ins(
     is_demo = isinstance(corpus, str) and corpus == "demo"
     if is_demo and transfer is None and costs is None and log is None:
         transfer = [DEMO / "demo-phone"]
-        costs = {"angry": {"false_alarm": 1, "miss": 10, "prevalence": 0.05}}
-        log = DEMO / "simulated-log.csv"
+        if not read_targets(target):
+            costs = {"angry": {"false_alarm": 1, "miss": 10, "prevalence": 0.05}}
+            log = DEMO / "simulated-log.csv"
     return transfer, costs, log
 
 
@@ -126,6 +133,6 @@ def record(
         tonebench.Result(record).save("reports/mine")
         ```
     """
-    if not parameters.get("transfer_pairs"):
-        parameters = {name: value for name, value in parameters.items() if name != "transfer_pairs"}
+    optional = ("transfer_pairs", "target", "scale", "corpus_scale", "transfer_scale")
+    parameters = without_unused(parameters, *optional)
     return record_run("ladder", [*rungs, record_systems(base.systems)], parameters)

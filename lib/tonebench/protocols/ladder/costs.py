@@ -89,6 +89,8 @@ def read_costs(costs: CostsSource | None, corpus: Corpus) -> dict[str, Costs]:
         costs_by_class = ladder.read_costs({"angry": {"false_alarm": 1, "miss": 10}}, audit.corpus)
         ```
     """
+    if corpus.targets and _as_mapping(costs):
+        raise InputError(f"Costs are those of missing a class, and {corpus.name} has ratings.")
     classes = {label_key(name): name for name in corpus.class_counts}
     by_class = {}
     for name, fields in _fields_by_class(_as_mapping(costs), sorted(corpus.class_counts)):

@@ -7,6 +7,7 @@ from tonebench.corpora.alignment import AlignedCorpora
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.own_table import LoadOptions
+from tonebench.corpora.scales import Scales, declare_corpus_scales
 from tonebench.evaluation.fitting import Evaluation
 from tonebench.evaluation.sources import Corpora, load_corpora
 from tonebench.evaluation.transfer import evaluate_transfer
@@ -32,6 +33,7 @@ def align(
     download: bool = False,
     skip_unreadable: bool = False,
     pairs: bool = False,
+    scale: Scales = None,
 ) -> tuple[AlignedCorpora | None, AlignedCorpora | None]:
     """Audit the corpora of rungs 2 and 3, on the classes that they share with the main corpus.
 
@@ -43,6 +45,8 @@ def align(
         download: Whether to fetch an open corpus that this machine lacks.
         skip_unreadable: Whether to leave unreadable files out, with a finding, and go on.
         pairs: Whether rung 3 also tests each pair of corpora on all the classes that it shares.
+        scale: That of their ratings, such as `1..5` or NAME=1..5. They are mapped onto the main
+            corpus's.
 
     Returns:
         The corpora for the step `domain`, and those for `transfer`. Either may be None.
@@ -53,9 +57,13 @@ def align(
         ```
     """
     taken = {corpus_key(checked.corpus.name)}
-    options = LoadOptions(download=download)
+    options = LoadOptions(download=download, targets=tuple(checked.corpus.targets))
     domain_corpora = load_corpora(domain, "domain", taken, options, limit=1)
     other_corpora = load_corpora(transfer, "transfer", taken, options)
+    if loaded := [*domain_corpora, *other_corpora]:
+        loaded = declare_corpus_scales(loaded, scale)
+        other_corpora = loaded[len(domain_corpora) :]
+        domain_corpora = loaded[: len(domain_corpora)]
     deployment = None
     if domain_corpora:
         deployment = alignment.align(checked, domain_corpora, seed, skip_unreadable)
@@ -150,8 +158,9 @@ def transfer_panel(scores: ScoreLookup, results: CorpusResults) -> Panel:
 
 
 def _note(classes: list[str]) -> str:
+    task = f"a choice among {', '.join(classes)}" if classes else "on the main corpus's scale"
     return (
-        f"All scores here are a choice among {', '.join(classes)}. On the corpus that it was "
+        f"All scores here are {task}. On the corpus that it was "
         "trained on, a system is tested on held-out speakers. Corpora differ in difficulty, so "
         "the gap to a system trained on the test corpus, on the same clips, is the purer measure "
         "of transfer. An interval does not cover another training set, which can move a score "

@@ -56,7 +56,8 @@ def decisions(base: Evaluation, stakes: Mapping[str, Costs]) -> Record:
 
     Returns:
         For each class with costs, the error rates and cost of an alarm. For each system with
-        probabilities, its calibration after temperature scaling, and its risk-coverage curve.
+        probabilities, its calibration after temperature scaling, and its risk-coverage curve. For
+        ratings it is empty.
 
     Example:
         ```python
@@ -64,6 +65,8 @@ def decisions(base: Evaluation, stakes: Mapping[str, Costs]) -> Record:
         decisions.table("miss_rate", "false_alarm_rate", "expected_cost", intervals=True)
         ```
     """
+    if base.audit.corpus.targets:
+        return Record()
     stored = {label: asdict(costs) for label, costs in stakes.items()}
     records = [Record(provenance={"costs": stored})]
     for system, models in base.models.items():
@@ -194,6 +197,8 @@ def _score_handing_over(folds: list[FoldPredictions], base: Evaluation) -> Recor
 
 def answer(scores: ScoreLookup, system: str) -> str:
     """Say what a system's alarms cost, against doing nothing."""
+    if scores.target:
+        return "Alarms and confidence do not apply to ratings: they need classes."
     costs_by_class = _stored_costs(scores)
     if not costs_by_class:
         return (

@@ -20,6 +20,7 @@ from tonebench.metrics.agreement import (
     krippendorff_alpha,
 )
 from tonebench.metrics.means import sum_by_group
+from tonebench.protocols.ladder.raters import rater_agreement
 from tonebench.records import Finding, Record, ScoreRow, combine, comparison_table, score_table
 from tonebench.report import analysis, formatting
 from tonebench.report.formatting import BOLD_NOTE, format_value, gap_cell, score_cell
@@ -40,7 +41,8 @@ def agreement(base: Evaluation) -> Record:
     """Measure how far listeners agree, and score the systems against their votes.
 
     The corpus needs a `votes_<class>` column for each class. With shares in place of counts, only
-    the systems are scored, and not the listeners.
+    the systems are scored, and not the listeners. A rated corpus needs each rater's ratings, and
+    its condition is `target:raters`.
 
     Args:
         base: What `fit` returns.
@@ -56,6 +58,8 @@ def agreement(base: Evaluation) -> Record:
         ```
     """
     corpus = base.audit.corpus
+    if corpus.targets:
+        return rater_agreement(base)
     clips = corpus.clips.set_index("id", drop=False)
     votes = votes_of(clips).sort_index(axis="columns")
     votes = votes[votes.sum(axis="columns") > 0]

@@ -7,6 +7,7 @@ from tonebench.protocols.ladder import (
     decision_rules,
     listeners,
     monitoring,
+    raters,
     robustness,
     speakers,
     subgroups,
@@ -62,7 +63,7 @@ def _panels(scores: ScoreLookup, results: CorpusResults) -> Iterator[Panel]:
         answer=f"{robustness.answer(scores, best)} {subgroups.answer(scores, best)}",
         items=[*robustness.items(scores, systems), *subgroups.items(scores, systems)],
     )
-    yield listeners.panel(scores, systems)
+    yield (raters if scores.target else listeners).panel(scores, systems)
     yield Panel(
         name="6. Decisions",
         question="is acting on it worth the cost?",
@@ -79,11 +80,13 @@ def _methods_after_holdout(scores: ScoreLookup, unit: str) -> Iterator[str]:
     for role, opening in (("domain", "on deployment audio,"), ("transfer", "transfer with")):
         if aligned := provenance.get(role):
             others = " and ".join(map(title_with_credit, aligned["corpora"][1:]))
+            shared = f"over the shared classes ({', '.join(aligned['classes'])})"
+            if scores.target:
+                shared = "on the main corpus's scale"
             yield (
-                f"We tested {opening} {others}, over the shared classes "
-                f"({', '.join(aligned['classes'])}). Any system that learns was trained on the "
-                "whole of one corpus and tested on another, with no adaptation; on its own corpus "
-                "it was tested on held-out folds."
+                f"We tested {opening} {others}, {shared}. Any system that learns was trained on "
+                "the whole of one corpus and tested on another, with no adaptation; on its own "
+                "corpus it was tested on held-out folds."
             )
     if "pairs" in provenance.get("transfer", {}):
         yield "Each pair of corpora that shares more classes was also tested on all of those."
@@ -101,6 +104,11 @@ def _methods_after_holdout(scores: ScoreLookup, unit: str) -> Iterator[str]:
             "Agreement is Krippendorff's alpha for nominal data. Each listener was graded against "
             "the plurality of the other listeners, with ties shared, and the systems and the "
             "majority class were graded against those same targets."
+        )
+    if scores.get(raters.RATER, "ccc", condition=raters.AGAINST_RATERS):
+        yield (
+            "Agreement is Krippendorff's alpha for interval data. Each rater was scored against "
+            "the mean of the other raters, and the systems against those same means."
         )
     if provenance.get("costs") or scores.rows("temperatures"):
         yield (

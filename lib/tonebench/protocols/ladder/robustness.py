@@ -21,13 +21,26 @@ from tonebench.metrics import METRICS, declare
 from tonebench.progress import say
 from tonebench.records import Finding, Record, ScoreRow, combine, comparison_table
 from tonebench.report import figures
-from tonebench.report.formatting import BOLD_NOTE, format_size, format_value, gap_cell, score_cell
+from tonebench.report.formatting import (
+    BOLD_NOTE,
+    format_size,
+    format_value,
+    gap_cell,
+    metric_heading,
+    score_cell,
+)
 from tonebench.report.lookup import ScoreLookup
 from tonebench.report.panels import Columns, Heading, Item, Plot, ReportTable, Row
 from tonebench.systems.system import System
 from tonebench.wording import count
 
 SAMPLED = "speakers:sampled"  # the slice of the scores, if only some speakers are degraded
+_FURTHER_COLUMNS = {
+    "changed_predictions": "Answers changed %",
+    "accuracy": "Accuracy %",
+    "mean_confidence": "Confidence %",
+}
+_FURTHER_RATING_COLUMNS = {"pearson": "Pearson's r", "mae": "MAE"}
 
 declare("changed_predictions", "Answers changed", higher_is_better=False)
 
@@ -125,10 +138,9 @@ def _test_system(base: Evaluation, system: System, degraded: DegradedClips) -> I
     ids = next(iter(degraded.clips.values()))["id"]  # the same under every condition
     clean = base.predictions_of(system.name).assign(**slice_column)
     clean = clean[clean["id"].isin(ids)]
-    clean_predictions = clean.set_index("id")["prediction"].fillna("")
 
     def changed_scores(scorer: Scorer) -> Iterator[ScoreRow]:
-        before = clean_predictions[scorer.rows["id"]].to_numpy()
+        before = clean.set_index("id")["prediction"].fillna("")[scorer.rows["id"]].to_numpy()
         after = scorer.rows["prediction"].fillna("").to_numpy()
         yield scorer.share("changed_predictions", after != before)
 
@@ -155,18 +167,20 @@ def answer(scores: ScoreLookup, system: str) -> str:
     if not names:
         return "Degraded speech: not measured. Supply conditions, such as noise:10."
     subset = _slice(scores)
-    uars = {name: scores.score(system, "uar", condition=name, slice=subset) for name in names}
-    worst = min(uars, key=lambda name: uars[name].value)
+    metric = scores.main_metric
+    degraded = {name: scores.score(system, metric, condition=name, slice=subset) for name in names}
+    worst = min(degraded, key=lambda name: degraded[name].value)
     line = worst
     if len(names) > 1:
         line = f"The worst of {count(len(names), 'condition')}, {worst},"
-    clean = scores.score(system, "uar", slice=subset)
-    line += f" takes UAR from {format_value(clean)} to {format_value(uars[worst])}"
+    clean = scores.score(system, metric, slice=subset)
+    title = METRICS[metric].title
+    line += f" takes {title} from {format_value(clean)} to {format_value(degraded[worst])}"
     if confidence := scores.get(system, "mean_confidence", condition=worst, slice=subset):
         line += f", with {format_value(confidence)} confidence"
     if subset == SAMPLED:
-        line += f" (on a sample of {format_size(uars[worst])})"
-    drop = scores.gap(system, "uar", "condition", condition=worst, slice=subset)
+        line += f" (on a sample of {format_size(degraded[worst])})"
+    drop = scores.gap(system, metric, "condition", condition=worst, slice=subset)
     return f"{line}." if drop and drop.significant else f"{line}; the gap is not significant."
 
 
@@ -181,6 +195,11 @@ def items(scores: ScoreLookup, systems: list[str]) -> Iterator[Item]:
         "pass a model whose UAR falls by at most 5 points, with at most 10% of answers changed, "
         "under noise at 20 dB, and with at most 5% changed by a gain of 1 to 2 dB."
     )
+    if scores.target:
+        note = (
+            "Each change in CCC is against the same clips, clean. Where CCC falls and Pearson's r "
+            f"does not, the condition has shifted the answers. {BOLD_NOTE}"
+        )
     yield " ".join([*sample_notes(scores), note])
     yield Columns([_plot(scores, system) for system in systems])
     for system in systems:
@@ -200,30 +219,37 @@ def _plot(scores: ScoreLookup, system: str) -> Plot:
     names = list(scores.provenance["conditions"])
     get = partial(scores.get, system, slice=_slice(scores))
     series = {}
-    for metric in ("accuracy", "mean_confidence"):
+    for metric in ("ccc", "pearson") if scores.target else ("accuracy", "mean_confidence"):
         points = [get(metric, condition=name) for name in ("none", *names)]
         if any(points):
             series[METRICS[metric].title] = points
-    draw = partial(figures.dots, names=["clean", *names], series=series, label="With 95% intervals")
-    return Plot(draw, f"Accuracy and confidence of {system} in each condition", system)
+    draw = partial(
+        figures.dots,
+        names=["clean", *names],
+        series=series,
+        label="With 95% intervals",
+        is_rate=not scores.target,
+    )
+    shown = "CCC and correlation" if scores.target else "Accuracy and confidence"
+    return Plot(draw, f"{shown} of {system} in each condition", system)
 
 
 def _table(scores: ScoreLookup, system: str, with_descriptions: bool) -> ReportTable:
     described = scores.provenance["conditions"]
+    metric = scores.main_metric
+    others = _FURTHER_RATING_COLUMNS if scores.target else _FURTHER_COLUMNS
     rows = []
     for name in ("none", *described):
         key = {"condition": name, "slice": _slice(scores)}
         cells = [
-            score_cell(scores.get(system, "uar", **key)),
-            gap_cell(scores.gap(system, "uar", "condition", **key)),
-            score_cell(scores.get(system, "changed_predictions", **key)),
-            score_cell(scores.get(system, "accuracy", **key)),
-            score_cell(scores.get(system, "mean_confidence", **key)),
+            score_cell(scores.get(system, metric, **key)),
+            gap_cell(scores.gap(system, metric, "condition", **key)),
+            *(score_cell(scores.get(system, other, **key)) for other in others),
         ]
         if name in described:
             note = described[name]["description"] if with_descriptions else ""
             rows.append(Row(name, cells, note))
         else:
             rows.append(Row("clean", cells))
-    headings = ["Condition", "UAR %", "Change", "Answers changed %", "Accuracy %", "Confidence %"]
+    headings = ["Condition", metric_heading(metric), "Change", *others.values()]
     return ReportTable(headings, rows, system)

@@ -10,12 +10,11 @@ from tonebench.corpora.corpus import MAX_SLICE_VALUES, slices_of
 from tonebench.errors import InputError
 from tonebench.evaluation.comparison import compare_unpaired
 from tonebench.evaluation.fitting import Evaluation
-from tonebench.evaluation.predictions import without_probabilities
-from tonebench.evaluation.scorer import Scorer
+from tonebench.evaluation.predictions import retrained_folds, without_probabilities
 from tonebench.evaluation.scoring import confidence_scores, label_scores, score_systems
 from tonebench.records import Record, ScoreRow, comparison_table
 from tonebench.report import formatting
-from tonebench.report.formatting import BOLD_NOTE, gap_cell, score_cell
+from tonebench.report.formatting import BOLD_NOTE, gap_cell, metric_heading, score_cell
 from tonebench.report.lookup import ScoreLookup
 from tonebench.report.panels import Columns, Heading, Item, ReportTable, Row
 from tonebench.tables import name_key
@@ -94,9 +93,11 @@ def slices(base: Evaluation, groups: pd.DataFrame) -> Record:
     functions = [label_scores, confidence_scores]
     scores = score_systems(base.predictions, functions, base.grouped_by, slices=groups)
     scores = scores[scores["slice"] != "all"]
-    sizes = scores[scores["metric"] == "accuracy"].drop_duplicates("slice")
+    sizes = scores[scores["metric"].isin(["accuracy", "mae"])].drop_duplicates(["slice", "class"])
     is_small = (sizes["n"] < MIN_CLIPS) | (sizes["groups"] < MIN_SPEAKERS)
     table = sizes[["slice", "n", "groups"]].assign(small=is_small)
+    if base.audit.corpus.targets:
+        table["class"] = sizes["class"]
     gaps: list[ScoreRow] = []
     for system in base.systems:
         gaps += _compare_groups(base, system.name, groups)
@@ -105,7 +106,8 @@ def slices(base: Evaluation, groups: pd.DataFrame) -> Record:
 
 def _compare_groups(base: Evaluation, system: str, groups: pd.DataFrame) -> Iterator[ScoreRow]:
     rows = without_probabilities(base.predictions_of(system))
-    scorer = Scorer(rows, base.classes)
+    classes = base.classes
+    folds = retrained_folds(rows)
     tests = sum(1 if number == 2 else number for number in groups.nunique())  # two groups, one gap
     for attribute, values in groups.loc[rows["id"]].items():
         names = set(values)
@@ -113,7 +115,7 @@ def _compare_groups(base: Evaluation, system: str, groups: pd.DataFrame) -> Iter
             rest = min(names - {name}) if len(names) == 2 else "(rest)"
             versus = {"slice": f"{attribute}:{rest}"}
             inside = (values == name).to_numpy()
-            gaps = compare_unpaired(scorer.subset(inside), scorer.subset(~inside), versus, tests)
+            gaps = compare_unpaired(rows[inside], rows[~inside], classes, versus, tests, folds)
             yield from (gap | {"slice": f"{attribute}:{name}"} for gap in gaps)
 
 
@@ -124,7 +126,7 @@ def answer(scores: ScoreLookup, system: str) -> str:
         return "Groups: not measured. Add a column such as sex, age or accent."
     gaps = []
     for row in groups:
-        if gap := scores.gap(system, "uar", "slice", slice=row["slice"]):
+        if gap := scores.gap(system, scores.main_metric, "slice", slice=row["slice"]):
             gaps.append(gap)
     if not gaps:
         return "No two groups have all classes, so their UAR cannot be compared."
@@ -137,7 +139,7 @@ def answer(scores: ScoreLookup, system: str) -> str:
     other = widest.versus["slice"].partition(":")[2].replace("(rest)", "the rest")
     return (
         f"The widest significant gap is for {widest.slice.replace(':', ' ', 1)}: "
-        f"{formatting.format_gap(widest)} points against {other} "
+        f"{formatting.format_points(widest.difference, widest.metric, '+')} against {other} "
         f"({formatting.format_gap_interval(widest)})."
     )
 
@@ -147,15 +149,25 @@ def items(scores: ScoreLookup, systems: list[str]) -> Iterator[Item]:
     if not scores.rows("slices"):
         return
     yield Heading("By group, on clean speech")
+    if scores.target:
+        meaning = (
+            f"A gap is in CCC, against all other clips. {BOLD_NOTE} CCC is lower in a group whose "
+            "ratings vary less, so look at MAE too."
+        )
+    else:
+        meaning = (
+            f"A gap is in UAR, against all other clips. {BOLD_NOTE} A group that lacks a class has "
+            "no UAR, and accuracy then follows its mix of classes."
+        )
     yield (
-        f"A gap is in UAR, against all other clips. {BOLD_NOTE} A group that lacks a class has no "
-        "UAR, and accuracy then follows its mix of classes. A group marked small has too few "
-        "clips or speakers to rely on. A gap does not show that the attribute is its cause."
+        f"{meaning} A group marked small has too few clips or speakers to rely on. A gap does not "
+        "show that the attribute is its cause."
     )
     yield Columns([_table(scores, system) for system in systems])
 
 
 def _table(scores: ScoreLookup, system: str) -> ReportTable:
+    metrics = ("ccc", "mae") if scores.target else ("uar", "accuracy")
     rows: list[Row] = []
     for row in scores.rows("slices"):
         attribute, _, name = row["slice"].partition(":")
@@ -164,9 +176,10 @@ def _table(scores: ScoreLookup, system: str) -> ReportTable:
             rows.append(heading)
         if row["small"]:
             name += " (small)"
-        uar = scores.get(system, "uar", slice=row["slice"])
-        gap = scores.gap(system, "uar", "slice", slice=row["slice"])
-        accuracy = scores.score(system, "accuracy", slice=row["slice"])
-        cells = [score_cell(uar), gap_cell(gap), score_cell(accuracy)]
-        rows.append(Row(name, cells, formatting.format_size(accuracy)))
-    return ReportTable(["Group", "UAR %", "Gap", "Accuracy %"], rows, system)
+        main = scores.get(system, metrics[0], slice=row["slice"])
+        gap = scores.gap(system, scores.main_metric, "slice", slice=row["slice"])
+        second = scores.score(system, metrics[1], slice=row["slice"])
+        cells = [score_cell(main), gap_cell(gap), score_cell(second)]
+        rows.append(Row(name, cells, formatting.format_size(second)))
+    headings = ["Group", metric_heading(metrics[0]), "Gap", metric_heading(metrics[1])]
+    return ReportTable(headings, rows, system)

@@ -13,9 +13,15 @@ from tonebench.about import DEMO
 from tonebench.corpora import own_table, splits
 from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.columns import read_column_names
+from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.legend import read_legend
 from tonebench.corpora.locate import CorpusSource, load_corpus
+from tonebench.corpora.scales import (
+    Scales,
+    declare_corpus_scales,
+)
 from tonebench.corpora.schemes import SchemeSource, apply_scheme, open_scheme
+from tonebench.corpora.targets import Targets, read_targets
 from tonebench.errors import InputError
 from tonebench.evaluation.prediction_files import (
     PredictionSources,
@@ -23,11 +29,18 @@ from tonebench.evaluation.prediction_files import (
     read_predictions,
 )
 from tonebench.evaluation.predictions import scored_classes
-from tonebench.evaluation.recording import stamp_record, system_provenance
+from tonebench.evaluation.recording import stamp_record, system_provenance, without_unused
 from tonebench.evaluation.sources import Corpora, named_corpora, named_sources, on_disk
 from tonebench.metrics.classification import headline_metrics
+from tonebench.metrics.ratings import RANKABLE
 from tonebench.protocols import holdout
-from tonebench.protocols.leaderboard.alignment import Leaderboard, align_systems, declare_exposures
+from tonebench.protocols.holdout.arguments import require_same_targets
+from tonebench.protocols.leaderboard.alignment import (
+    Leaderboard,
+    align_systems,
+    declare_exposures,
+    declare_scales,
+)
 from tonebench.protocols.leaderboard.checks import check_assumed_fixed
 from tonebench.protocols.leaderboard.scores import (
     compare_ranked,
@@ -44,7 +57,7 @@ __all__ = ["align", "compare", "entrants", "load", "predict", "rank", "read", "r
 
 
 def entrants(
-    corpus: Corpora, predictions: PredictionSources, systems: Sequence[str]
+    corpus: Corpora, predictions: PredictionSources, systems: Sequence[str], target: Targets = None
 ) -> tuple[PredictionSources, Sequence[str]]:
     """Decide what to rank. Given nothing, the demo brings two files and the acoustic baseline.
 
@@ -52,6 +65,7 @@ def entrants(
         corpus: The corpora, as for `load`.
         predictions: Files of predictions, as for `read`.
         systems: Systems to run here, as for `predict`.
+        target: As for `load`. With ratings, the demo brings two systems and no files.
 
     Returns:
         The files, and the systems.
@@ -65,6 +79,8 @@ def entrants(
         return predictions, systems
     if not all(_is_demo(source) for _, source in _require_corpora(corpus)):
         raise InputError("There is nothing to score. Give prediction files, or systems to run.")
+    if read_targets(target):
+        return [], ["acoustic", "mfcc"]
     return sorted(DEMO.glob("predictions/*.csv")), ["acoustic"]
 
 
@@ -76,6 +92,8 @@ def load(
     legend: Pairs = None,
     audio: bool = False,
     split: str | os.PathLike[str] | None = None,
+    target: Targets = None,
+    corpus_scale: Scales = None,
 ) -> list[Leaderboard]:
     """Read the true labels of one corpus or several, in the classes of a scheme.
 
@@ -86,6 +104,9 @@ def load(
         legend: The classes of numbers, such as `angry,sad` from 0, or `1=angry,2=sad`.
         audio: Whether the clips need audio files, as they do for `predict`.
         split: With `emobox` or a folder of its manifests, a catalogued corpus gets their labels.
+        target: The columns of ratings to predict, in place of classes. A table with arousal,
+            valence or dominance and no labels needs none.
+        corpus_scale: The scale of those ratings, such as `1..7`, or NAME=1..7 for one corpus.
 
     Returns:
         A leaderboard for each corpus, with its `clips` and no systems yet.
@@ -97,18 +118,27 @@ def load(
     """
     label_scheme = open_scheme(scheme)
     headers = read_column_names(columns, own_table.OPTION, own_table.ROLES)
-    options = own_table.LoadOptions(audio, headers, read_legend(legend), split)
-    boards: list[Leaderboard] = []
+    options = own_table.LoadOptions(
+        audio, headers, read_legend(legend), split, targets=read_targets(target)
+    )
+    originals: list[Corpus] = []
     for name, source in _require_corpora(corpus):
         original = load_corpus(source, options)
         if _is_demo(source):
             message = "The demo's votes and prediction files are simulated stand-ins."
+            if original.targets:
+                message = "The demo's ratings are simulated stand-ins."
             simulated = Finding("not_comparable", "warning", "demo", message)
             original = replace(original, findings=(simulated, *original.findings))
         if name:
             original = original.renamed(name)
-        if any(corpus_key(board.corpus.name) == corpus_key(original.name) for board in boards):
+        if any(corpus_key(other.name) == corpus_key(original.name) for other in originals):
             raise InputError(f"Two corpora are named {original.name!r}. Rename one: NAME=CORPUS.")
+        originals.append(original)
+    require_same_targets(originals)
+
+    boards = []
+    for original in declare_corpus_scales(originals, corpus_scale):
         relabelled = apply_scheme(original, label_scheme)
         boards.append(Leaderboard(relabelled, original, label_scheme, relabelled.clips))
     return boards
@@ -209,6 +239,7 @@ def align(
     subset: Pairs = None,
     shared_clips: bool = False,
     seed: int = 0,
+    scale: Scales = None,
 ) -> list[Leaderboard]:
     """Put all systems of a corpus on the same clips and classes. A missing prediction is wrong.
 
@@ -219,6 +250,7 @@ def align(
         subset: COLUMN=VALUE, to score only those clips, such as `split=test`.
         shared_clips: Whether to score only the clips for which every system has a row.
         seed: The seed of the folds in which multilabel thresholds are fitted.
+        scale: That of the ratings in the files, such as `0..1`, or NAME=0..1 for one system.
 
     Returns:
         A leaderboard for each corpus, with its `clips`, its systems' `entries`, and `findings`.
@@ -230,6 +262,7 @@ def align(
     """
     splits.check_seed(seed)
     entries = declare_exposures(answers, exposure)
+    entries = declare_scales(entries, scale, data[0].corpus.targets)
     boards = []
     for board in data:
         on_corpus = [entry for entry in entries if entry.corpus == board.corpus.name]
@@ -284,6 +317,7 @@ def rank(
         scores: What `score` returns.
         comparisons: What `compare` returns.
         by: `uar`, `accuracy` or `macro_f1`. By default UAR, or with several labels, macro-F1.
+            Ratings are ranked for each target, by `ccc`, `pearson`, `spearman`, `mae` or `rmse`.
 
     Returns:
         A row for each ranked system, with its `rank`, `beaten_by` and the `detectable_gap`.
@@ -296,7 +330,7 @@ def rank(
     tables = []
     for board in boards:
         corpus = board.corpus.name
-        allowed = headline_metrics(board.corpus.multilabel)
+        allowed = RANKABLE if board.corpus.targets else headline_metrics(board.corpus.multilabel)
         metric = by or allowed[0]
         if metric not in allowed:
             raise InputError(f"{corpus} is ranked by one of {listing(allowed)}, not {by!r}.")
@@ -304,7 +338,14 @@ def rank(
         rows = scores[(scores["corpus"] == corpus) & (scores["metric"] == metric)]
         rows = rows[(rows["slice"] == "all") & rows["system"].isin(ranked)]
         pairs = comparisons[(comparisons["corpus"] == corpus) & (comparisons["metric"] == metric)]
-        tables.append(rank_systems(rows, pairs))
+        for target in board.corpus.targets:
+            own = rows[rows["class"] == target]
+            if lacking := sorted(set(ranked) - set(own["system"])):
+                raise InputError(f"{listing(lacking)} has no {metric} for {target}. Rank by ccc.")
+            ranks = rank_systems(own, pairs[pairs["class"] == target])
+            tables.append(ranks.assign(**{"class": target}))
+        if not board.corpus.targets:
+            tables.append(rank_systems(rows, pairs))
     return pd.concat(tables, ignore_index=True)
 
 
@@ -354,4 +395,6 @@ def record(
         predictions=pd.concat(predictions, ignore_index=True),
         clips={board.corpus.name: board.clips for board in boards},
     )
-    return stamp_record(run, "leaderboard", parameters)
+    return stamp_record(
+        run, "leaderboard", without_unused(parameters, "target", "scale", "corpus_scale")
+    )

@@ -8,12 +8,21 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from tonebench.corpora import scales
 from tonebench.corpora.annotations import labels_from_flags
 from tonebench.corpora.corpus import Corpus, describe, grouped_by, groups_of, relabel
 from tonebench.corpora.schemes import OWN, LabelScheme
+from tonebench.corpora.splits import ROLES
+from tonebench.corpora.targets import has_truth, ratings_of
 from tonebench.errors import InputError
 from tonebench.evaluation.prediction_files import SystemPredictions
-from tonebench.evaluation.predictions import classes_of, probability_columns, without_probabilities
+from tonebench.evaluation.predictions import (
+    BASELINE,
+    TRUE,
+    classes_of,
+    probability_columns,
+    without_probabilities,
+)
 from tonebench.evaluation.scorer import binarise
 from tonebench.labels import SEPARATOR, count_labels, fold_text
 from tonebench.metrics.multilabel import THRESHOLD_FOLDS, held_out_thresholds
@@ -45,10 +54,12 @@ class Leaderboard:
 
     @cached_property
     def classes(self) -> list[str]:
-        return classes_of(self.clips, self.corpus.multilabel)
+        return [] if self.corpus.targets else classes_of(self.clips, self.corpus.multilabel)
 
     def known_classes(self, entry: SystemPredictions) -> list[str]:
         """List the classes that an aligned system ever predicts, or has a score for."""
+        if self.corpus.targets:
+            return []
         predicted = count_labels(entry.rows["prediction"].value_counts(), self.corpus.multilabel)
         possible = {*predicted, *map(self.scheme.class_of, entry.classes)}
         return [label for label in self.classes if label in possible]
@@ -85,6 +96,15 @@ def declare_exposures(
     return updated
 
 
+def declare_scales(
+    entries: Sequence[SystemPredictions], declared: scales.Scales, targets: Sequence[str]
+) -> list[SystemPredictions]:
+    """Give files their declared scales. A system that ran here has answered on the corpus's."""
+    files = list(dict.fromkeys(entry.system for entry in entries if entry.from_file))
+    by_system = scales.assign_scales(declared, scales.OPTION, files, targets)
+    return [replace(entry, scales=by_system.get(entry.system, {})) for entry in entries]
+
+
 def align_systems(
     board: Leaderboard,
     entries: Sequence[SystemPredictions],
@@ -98,7 +118,7 @@ def align_systems(
     clips, subset_findings = _select_subset(corpus, subset)
     clips, unranked, clip_findings = _choose_test_set(corpus.name, clips, entries, shared_clips)
     board = replace(board, clips=clips, unranked=unranked)
-    if not board.classes:
+    if not (board.classes or corpus.targets):
         raise InputError(f"None of the chosen clips of {corpus.name} has a label.")
 
     findings = [*corpus.findings, *subset_findings, *clip_findings]
@@ -106,6 +126,10 @@ def align_systems(
     thresholds = []
     for entry in entries:
         findings += entry.findings
+        if corpus.targets:
+            aligned.append(replace(entry, rows=_align_ratings(entry, corpus, clips)))
+            findings += checks.check_ratings(aligned[-1], corpus)
+            continue
         findings += checks.check_copied_labels(entry, board.original, board.scheme)
         rows = _reindex_to_clips(entry, clips)
         if board.scheme is not OWN:
@@ -168,10 +192,10 @@ def _choose_test_set(
     else:
         kept = _defined_test_set(clips, entries, has_row)
         reason = "on which these systems were run"
-    if clips["label"][kept].isna().all():
+    if not has_truth(clips)[kept].any():
         raise InputError(f"{corpus} has no labelled clip {reason}.")
     findings = []
-    if left_out := clips["label"][~kept].notna().sum():
+    if left_out := has_truth(clips)[~kept].sum():
         message = f"Only the {kept.sum():,} clips {reason} are scored, and {left_out:,} are not."
         findings.append(Finding("not_comparable", "warning", corpus, message))
 
@@ -201,7 +225,7 @@ def _defined_test_set(
     for entry in entries:
         present = has_row[entry.system]
         differing = present != test_set if entry.defines_test_set else present & ~test_set
-        if clips["label"][differing].notna().any():
+        if has_truth(clips)[differing].any():
             raise InputError(
                 f"{first} was run on {count(int(test_set.sum()), 'clip')} of {entry.corpus} and "
                 f"{entry.system} on {present.sum():,}, of which they share "
@@ -216,18 +240,33 @@ def _reindex_to_clips(entry: SystemPredictions, clips: pd.DataFrame) -> pd.DataF
     """Make a table of predictions with a row for each clip. One that has none is `missing`."""
     order = positions(clips["id"], entry.rows["id"])
     rows = entry.rows.reset_index(drop=True).reindex(order).reset_index(drop=True)
+    if "label" in clips:
+        answers = clips[["label"]].assign(prediction=rows["prediction"])
+    else:
+        ratings = ratings_of(clips)
+        answers = ratings.add_prefix(TRUE).join(rows[list(ratings)])
     required = {
         "system": entry.system,
         "corpus": entry.corpus,
         "id": clips["id"],
         "condition": entry.condition,
-        "label": clips["label"],
-        "prediction": rows["prediction"],
+        **answers,
         "group": groups_of(clips),
         "status": rows["status"].fillna("missing"),
     }
-    optional = rows.filter(regex="^(fold$|confidence$|p_)")
+    optional = rows.filter(regex=f"^(fold$|confidence$|p_|{BASELINE})")
     return pd.concat([pd.DataFrame(required), optional], axis="columns")
+
+
+def _align_ratings(entry: SystemPredictions, corpus: Corpus, clips: pd.DataFrame) -> pd.DataFrame:
+    """Put a system's ratings on the corpus's scale, beside the mean of any training clips."""
+    scales.require_corpus_scales(entry.system, entry.scales, corpus)
+    rows = scales.answers_on_scale(_reindex_to_clips(entry, clips), entry.scales, corpus)
+    if entry.from_file and "split" in corpus.clips:
+        roles = map_distinct(corpus.clips["split"], lambda name: ROLES.get(name.casefold()))
+        means = ratings_of(corpus.clips)[roles == "train"].mean().dropna()
+        rows = rows.assign(**means.add_prefix(BASELINE).to_dict())
+    return rows
 
 
 # The same classes

@@ -6,14 +6,16 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from tonebench.corpora.checks import check_confound, check_intervals, synthetic
+from tonebench.corpora.checks import check_confound, check_intervals, check_rated, synthetic
 from tonebench.corpora.corpus import Corpus, relabel
 from tonebench.corpora.groups import is_among
 from tonebench.corpora.schemes import OWN, LabelScheme
 from tonebench.corpora.splits import ROLES
+from tonebench.corpora.targets import has_truth
 from tonebench.errors import InputError
 from tonebench.evaluation.checks import missing_predictions, unknown_classes
 from tonebench.evaluation.prediction_files import SystemPredictions
+from tonebench.evaluation.rating_checks import check_constant, check_scales
 from tonebench.labels import count_labels
 from tonebench.records import Finding
 from tonebench.tables import map_distinct, positions
@@ -85,6 +87,16 @@ def check_system(
         yield from _check_fold_column(entry)
 
 
+def check_ratings(entry: SystemPredictions, corpus: Corpus) -> Iterator[Finding]:
+    """Check an aligned system that predicts ratings."""
+    yield from missing_predictions(entry.system, entry.corpus, entry.rows)
+    yield from check_constant(entry.system, entry.corpus, entry.rows)
+    if entry.from_file or not entry.provenance.get("learns", True):
+        yield from check_scales(entry.system, corpus, entry.rows, entry.scales)
+    if entry.from_file and "fold" in entry.rows and "speaker" in corpus.clips:
+        yield from _check_fold_column(entry)
+
+
 def _check_legend(entry: SystemPredictions) -> Iterator[Finding]:
     """A wrong legend shows as a system that would do far better with its classes exchanged."""
     rows = entry.rows[["label", "prediction"]].dropna()
@@ -140,9 +152,11 @@ def check_test_set(
     corpus: Corpus, clips: pd.DataFrame, reported: Collection[str]
 ) -> Iterator[Finding]:
     """Check the scored clips, but for the kinds of finding that an audit has already `reported`."""
-    labelled = clips.dropna(subset="label")
+    labelled = clips[has_truth(clips)]
     findings = list(check_intervals(corpus.name, labelled, corpus.multilabel))
-    if not corpus.multilabel and labelled["label"].nunique() == 1:
+    if corpus.targets:
+        findings += check_rated(corpus.name, labelled)
+    elif not corpus.multilabel and labelled["label"].nunique() == 1:
         label = labelled["label"].iloc[0]
         message = f"Every clip has the label {label!r}, so guessing it is perfect."
         findings.append(Finding("one_class", "warning", corpus.name, message))

@@ -6,12 +6,18 @@ from itertools import pairwise
 import pandas as pd
 
 from tonebench.metrics import metrics_for
+from tonebench.metrics.ratings import WITHIN_SPEAKER
 from tonebench.protocols.leaderboard.scores import KNOWN_CLASSES, ORUK_METRICS
 from tonebench.records import Record
 from tonebench.report import analysis, sentences
 from tonebench.report.assembly import closing_panels
 from tonebench.report.corpus_results import CorpusResults, results_by_corpus
-from tonebench.report.formatting import metric_heading, metric_in_sentence, percent, score_cell
+from tonebench.report.formatting import (
+    format_points,
+    metric_heading,
+    metric_in_sentence,
+    score_cell,
+)
 from tonebench.report.headline import headline_columns, headline_table, paper_table
 from tonebench.report.matrix_table import CorpusMatrix
 from tonebench.report.methods import has_first_rules, methods
@@ -73,11 +79,14 @@ def _summary(results: CorpusResults, heading: str) -> Summary:
         items.append(Paragraph(note))
         terminal_items.append(note)
     terminal_items += _terminal_tables(results)
+    checks = dict(_CHECKS)
+    if results.target:
+        del checks["unknown_class"]
     return Summary(
         verdict,
         sentences.protocol(results),
         results.record.findings,
-        [text for kind, text in _CHECKS.items() if not results.has_finding(kind)],
+        [text for kind, text in checks.items() if not results.has_finding(kind)],
         sentences.caveat(results),
         heading,
         items,
@@ -107,8 +116,8 @@ def _ranking_note(results: CorpusResults) -> str:
         note += _chained_ranks_note(results) if is_chained else _ranks_note(results)
     gap = rows[0]["detectable_gap"]
     if pd.notna(gap):
-        points = percent(min(gap, 1))
-        note += f" The smallest gap that these data would reliably detect is about {points} points."
+        points = format_points(gap if results.target else min(gap, 1), results.metric)
+        note += f" The smallest gap that these data would reliably detect is about {points}."
     return note
 
 
@@ -195,6 +204,8 @@ def _terminal_tables(results: CorpusResults) -> Iterator[ReportTable]:
         (analysis.CALIBRATION_QUESTION, ["ece", "ece_if_calibrated", *proper_scores], "all"),
         (analysis.VOTES_QUESTION, analysis.vote_metrics(), "all"),
     ]
+    if results.target:
+        tables.append(("(further scores)", ["rmse", "spearman", WITHIN_SPEAKER], "all"))
     if _is_oruk_bench(results):
         tables.append((_ORUK_QUESTION, list(ORUK_METRICS), "all"))
     for question, metrics, part in tables:

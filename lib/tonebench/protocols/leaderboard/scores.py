@@ -12,7 +12,7 @@ from tonebench.evaluation.predictions import retrained_folds
 from tonebench.evaluation.recording import aggregate_tables
 from tonebench.evaluation.scorer import Scorer
 from tonebench.labels import SHARED_SEVEN
-from tonebench.metrics import classification, declare, uncertainty
+from tonebench.metrics import METRICS, classification, declare, uncertainty
 from tonebench.protocols.leaderboard.alignment import Leaderboard
 from tonebench.records import Json, ScoreRow, comparison_table
 from tonebench.tables import map_distinct
@@ -53,18 +53,20 @@ def score_leaderboard(board: Leaderboard) -> pd.DataFrame:
             tables.append(scores.assign(slice=KNOWN_CLASSES))
         if len(votes):
             tables.append(scoring.score_against_votes(entry.rows, votes, unit, entry.exposure))
-        if not multilabel and set(board.classes) <= {*SHARED_SEVEN, "calm"}:
+        if board.classes and not multilabel and set(board.classes) <= {*SHARED_SEVEN, "calm"}:
             tables.append(_score_as_oruk(rows, unit, entry.exposure, slices))
     return pd.concat(tables, ignore_index=True)
 
 
 def _labelled(rows: pd.DataFrame) -> pd.DataFrame:
     """Leave out the clips that have only votes, and copy nothing if there are none."""
-    return rows.dropna(subset="label") if rows["label"].hasnans else rows
+    return rows.dropna(subset="label") if "label" in rows and rows["label"].hasnans else rows
 
 
 def _votes(board: Leaderboard) -> pd.DataFrame:
     """Return votes by clip id. A multilabel corpus has none: they are not shares of one choice."""
+    if board.corpus.targets:
+        return pd.DataFrame()
     votes = votes_of(board.clips).set_axis(board.clips["id"])
     return votes[:0] if board.corpus.multilabel else votes[votes.sum(axis="columns") > 0]
 
@@ -115,13 +117,16 @@ def rank_systems(scores: pd.DataFrame, comparisons: pd.DataFrame) -> pd.DataFram
     Going down the scores, a system shares the rank above unless one that holds it is significantly
     better. It may still be close to the last of those, so `beaten_by` names every better system.
     """
+    is_rising = all(METRICS[name].higher_is_better for name in scores["metric"])
     wins = set()  # as (better, worse)
     for pair in comparisons.itertuples():
         if pair.significant:
             other = pair.versus["system"]
-            wins.add((pair.system, other) if pair.difference > 0 else (other, pair.system))
+            wins.add(
+                (pair.system, other) if (pair.difference > 0) == is_rising else (other, pair.system)
+            )
 
-    ordered = scores.sort_values(["value", "system"], ascending=[False, True])
+    ordered = scores.sort_values(["value", "system"], ascending=[not is_rising, True])
     systems = list(ordered["system"])
     ranks: list[int] = []
     beaten_by = []

@@ -31,7 +31,7 @@ def check_rows(
         message = f"No sound, and so no answer: {listing(silent['id'])}."
         yield finding("silent", "warning", message, silent)
     if len(unparsed := rows[rows["status"].isin(["unparsed", "missing"])]):
-        message = f"{system.name} named no class for {count(len(unparsed), 'clip')}."
+        message = f"{system.name} gave no answer for {count(len(unparsed), 'clip')}."
         yield finding("no_answer", "warning", message, unparsed)
 
     if is_timeline:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
@@ -12,7 +12,7 @@ import pandas as pd
 from tonebench.cache import write_whole
 from tonebench.errors import InputError
 from tonebench.folders import expand_user
-from tonebench.protocols.predict.steps import FIRST_COLUMNS, LAST_COLUMNS
+from tonebench.protocols.predict.columns import FIRST_COLUMNS, LAST_COLUMNS, targets_in
 from tonebench.tables import read_table, to_csv
 from tonebench.wording import listing
 
@@ -39,7 +39,7 @@ def save(rows: pd.DataFrame, out: Destinations) -> list[Path]:
         ```
     """
     recordings = _recordings_of(rows)
-    planned = plan_files(out, recordings.unique())
+    planned = plan_files(out, recordings.unique(), targets_in(rows))
     by_recording = rows.groupby(recordings)
     for path, recording in planned.items():
         part = rows if recording is None else by_recording.get_group(recording)
@@ -58,7 +58,9 @@ def _recordings_of(rows: pd.DataFrame) -> pd.Series:
     return rows["recording" if "recording" in rows else "id"]
 
 
-def plan_files(out: Destinations, recordings: Iterable[str]) -> dict[Path, str | None]:
+def plan_files(
+    out: Destinations, recordings: Iterable[str], targets: Sequence[str]
+) -> dict[Path, str | None]:
     """Map each file to write to its recording, or to None for all. Refuse any that cannot be."""
     if out is None:
         return {}
@@ -81,7 +83,7 @@ def plan_files(out: Destinations, recordings: Iterable[str]) -> dict[Path, str |
         else:
             planned[expand_user(name)] = None
     for path in planned:
-        _check_file(path)
+        _check_file(path, targets)
     return planned
 
 
@@ -97,7 +99,7 @@ def _file_for_each(name: str, recordings: list[str]) -> dict[Path, str | None]:
     return files
 
 
-def _check_file(path: Path) -> None:
+def _check_file(path: Path, targets: Sequence[str]) -> None:
     try:
         nearest = next(parent for parent in path.absolute().parents if parent.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
@@ -113,19 +115,19 @@ def _check_file(path: Path) -> None:
             f"{path} is there already, and may have been corrected by hand, so it is left alone. "
             "Delete it, or name another file."
         )
-    if not _holds_only_predictions(path):
+    if not _holds_only_predictions(path, targets):
         raise InputError(
             f"{path} holds something other than earlier predictions, so it is left alone. "
             "Name another file."
         )
 
 
-def _holds_only_predictions(path: Path) -> bool:
+def _holds_only_predictions(path: Path, targets: Sequence[str]) -> bool:
     try:
         columns = read_table(path, {"id": [], "status": []}).rows.columns
     except InputError:
         return False
-    others = columns.difference([*FIRST_COLUMNS, *LAST_COLUMNS])
+    others = columns.difference([*FIRST_COLUMNS, *LAST_COLUMNS, *targets])
     return {"id", "status"} <= set(columns) and all(name.startswith("p_") for name in others)
 
 
@@ -140,7 +142,14 @@ def _to_json_lines(rows: pd.DataFrame) -> bytes:
 def _labelled(rows: pd.DataFrame) -> pd.DataFrame:
     """Keep the rows with an answer, and give each a `label`. A ? marks one that is not trusted."""
     rows = rows[rows["status"] == "ok"].sort_values("start")
-    labels = rows["prediction"].str.replace(r"\s+", " ", regex=True)
+    if targets := targets_in(rows):
+        parts = [
+            f"{target} " + rows[target].map("{:.3g}".format).astype("str") for target in targets
+        ]
+        labels = parts[0].str.cat(parts[1:], sep=", ") if parts[1:] else parts[0]
+    else:
+        labels = rows["prediction"]
+    labels = labels.str.replace(r"\s+", " ", regex=True)
     if "out_of_distribution" in rows:
         labels = labels.mask(rows["out_of_distribution"], labels + "?")
     return rows.assign(label=labels)

@@ -1,4 +1,4 @@
-"""A recording's waveform above the probabilities of its classes over time."""
+"""A recording's waveform above the probabilities of its classes, or its ratings, over time."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,8 @@ from tonebench.errors import InputError
 from tonebench.evaluation.predictions import probability_columns
 from tonebench.media.audio import AudioError, Span
 from tonebench.models.voice_activity import FRAME_SECONDS, detect_speech
-from tonebench.report import figures
+from tonebench.protocols.predict.columns import targets_in
+from tonebench.report import figures, rating_figures
 from tonebench.wording import listing
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 TABLE = "timelines"
 MAX_ON_PAGE = 6  # recordings or channels
 
+_RATING = "rating_"  # before a target's name, in the table of steps
 _STEPS_ON_PAGE = 1000
 _STEPS_IN_FIGURE = 2000
 
@@ -43,7 +45,8 @@ def over_time(rows: pd.DataFrame, peaks: pd.Series, steps: int) -> pd.DataFrame:
     """Divide the time that the peaks cover into equal steps, so that any length can be drawn.
 
     Each step has its `start`, `end` and `peak`. Its `p_<class>` and `out_of_distribution` are the
-    means of the answers in it, weighted by their overlap with it, or 0 if it has none.
+    means of the answers in it, weighted by their overlap with it, or 0 if it has none. So is
+    its `rating_<target>`, but that is NaN without an answer.
     """
     steps = min(steps, len(peaks))
     edges = np.linspace(peaks.index[0], peaks.index[-1] + FRAME_SECONDS, steps + 1)
@@ -51,7 +54,9 @@ def over_time(rows: pd.DataFrame, peaks: pd.Series, steps: int) -> pd.DataFrame:
 
     answered = rows[rows["status"] == "ok"]
     values = answered[list(probability_columns(answered).values())]
-    if values.empty or values.isna().any(axis=None):  # a system may give only a label
+    if targets := targets_in(rows):
+        values = answered[targets].add_prefix(_RATING)
+    elif values.empty or values.isna().any(axis=None):  # a system may give only a label
         values = pd.get_dummies(answered["prediction"], prefix="p")
     values = values.assign(out_of_distribution=answered.get("out_of_distribution", False))
 
@@ -66,6 +71,7 @@ def over_time(rows: pd.DataFrame, peaks: pd.Series, steps: int) -> pd.DataFrame:
     table = pd.DataFrame({"start": edges[:-1], "end": edges[1:]})
     table["peak"] = np.maximum.reduceat(peaks.to_numpy(float), first_frames)
     table[values.columns] = np.divide(totals, weights, out=totals, where=weights > 0)
+    table.loc[weights[:, 0] == 0, table.columns.str.startswith(_RATING)] = np.nan
     return table
 
 
@@ -78,7 +84,10 @@ def page_tables(rows: pd.DataFrame, recordings: pd.DataFrame) -> dict[str, pd.Da
         peaks = peaks_of(Path(recording.path), span_of(recording), key.get("channel"))
         own_rows = rows[rows[list(key)].eq(pd.Series(key)).all(axis="columns")]
         tables.append(over_time(own_rows, peaks, _STEPS_ON_PAGE).round(4).assign(**key))
-    return {TABLE: pd.concat(tables, ignore_index=True).fillna(0)} if tables else {}
+    if not tables:
+        return {}
+    table = pd.concat(tables, ignore_index=True)
+    return {TABLE: table.fillna(dict.fromkeys(table.filter(regex="^p_"), 0))}
 
 
 def steps_to_draw(
@@ -90,7 +99,7 @@ def steps_to_draw(
     audio: AudioSource | None,
 ) -> pd.DataFrame:
     """Return the table of `over_time` for the part of a timeline that a user asks for."""
-    needed = {"recording", "path", "start", "end", "status", "prediction"}
+    needed = {"recording", "path", "start", "end", "status"}
     if not isinstance(rows, pd.DataFrame) or not needed <= set(rows.columns) or rows.empty:
         raise InputError("This draws the rows that tonebench.predict gives with timeline=True.")
     rows = _keep_one(rows, "recording", recording)
@@ -128,4 +137,8 @@ def draw_timeline(axes: "Axes", steps: pd.DataFrame) -> float:
     probabilities = probabilities.rename(columns=lambda name: name.removeprefix("p_"))
     is_flagged = steps["out_of_distribution"].to_numpy() >= 0.5
     peaks = steps["peak"].to_numpy()
+    ratings = steps.filter(regex=f"^{_RATING}").astype(float)
+    if len(ratings.columns):
+        ratings = ratings.rename(columns=lambda name: name.removeprefix(_RATING))
+        return rating_figures.waveform_and_ratings(axes, edges, peaks, ratings, is_flagged)
     return figures.waveform_and_probabilities(axes, edges, peaks, probabilities, is_flagged)

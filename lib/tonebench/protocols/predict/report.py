@@ -8,7 +8,7 @@ from tonebench.protocols.predict import figure
 from tonebench.protocols.predict.stretches import MIN_PAUSE_SECONDS
 from tonebench.records import Json, Record
 from tonebench.report.assembly import closing_panels, software_name, warnings_for_methods
-from tonebench.report.formatting import format_ends, percent
+from tonebench.report.formatting import format_ends, format_number, percent
 from tonebench.report.methods import describe_system
 from tonebench.report.panels import (
     Cell,
@@ -27,7 +27,12 @@ _CAVEAT = (
     "These are one system's answers, and no labels were there to check them. It must choose one "
     "of its classes, whatever was said, and it may do much worse here than on its own corpus."
 )
+_RATINGS_CAVEAT = (
+    "These are one system's answers, on the scale that it was trained on, and no ratings were "
+    "there to check them. Other microphones or rooms can shift them all."
+)
 _STATUSES = {
+    "ok": "Rated",
     "no_speech": "No speech",
     "silent": "No sound",
     "unreadable": "Unreadable",
@@ -44,16 +49,21 @@ def build_report(record: Record) -> Report:
     answers = record.tables["answers"].astype({"confidence": float, "out_of_distribution": float})
     unit = _unit(record.provenance["timeline"])
     table = _answer_table(answers, unit)
+    tables = [table]
+    caveat = _CAVEAT
+    if record.targets:
+        tables = [_ratings_table(record), table]
+        caveat = _RATINGS_CAVEAT
     about_system = _describe_training(name, record.provenance.get("training"))
     plots = _plots(record)
 
     summary = Summary(
-        _verdict(name, answers, unit),
+        _verdict(name, answers, unit, record.targets),
         f"{corpus['title']}: {count(corpus['recordings'], 'recording')}, {_cutting(record)}.",
         record.findings,
-        caveat=_CAVEAT,
-        items=[Paragraph(about_system), *plots[:1], table],
-        terminal_items=[about_system, table],
+        caveat=caveat,
+        items=[Paragraph(about_system), *plots[:1], *tables],
+        terminal_items=[about_system, *tables],
     )
     methods = " ".join(
         [
@@ -70,7 +80,7 @@ def build_report(record: Record) -> Report:
         panels.append(Panel("More timelines", [*plots[1:], note]))
     extra = {"Training": record.provenance.get("training")}
     panels += closing_panels(record, methods, [corpus], extra)
-    return Report(f"Predictions for {corpus['title']}", [summary], panels, methods, [table])
+    return Report(f"Predictions for {corpus['title']}", [summary], panels, methods, tables)
 
 
 def _unit(timeline: Json | None) -> tuple[str, str]:
@@ -95,7 +105,7 @@ def _cutting(record: Record) -> str:
     return f"{cut}{channels}, with speech found by Silero VAD"
 
 
-def _verdict(system: str, answers: pd.DataFrame, unit: tuple[str, str]) -> str:
+def _verdict(system: str, answers: pd.DataFrame, unit: tuple[str, str], targets: list[str]) -> str:
     answered = answers[answers["status"] == "ok"]
     if answered.empty:
         return f"{system} gave no answer."
@@ -105,6 +115,8 @@ def _verdict(system: str, answers: pd.DataFrame, unit: tuple[str, str]) -> str:
         f"Of {count(total, *unit)}, {system} calls {commonest['rows']:,} "
         f"{commonest['prediction']}, its commonest answer."
     )
+    if targets:
+        verdict = f"{system} gives the {listing(targets)} of {count(total, *unit)}."
     if far := round((answered["rows"] * answered["out_of_distribution"]).sum()):
         verdict += f" For {far:,} of the {total:,}, the audio is unlike what it was trained on."
     return verdict
@@ -113,22 +125,45 @@ def _verdict(system: str, answers: pd.DataFrame, unit: tuple[str, str]) -> str:
 def _describe_training(system: str, training: Json | None) -> str:
     if training is None:
         return f"{system} was not trained by tonebench, so it has no held-out score to show."
-    text = (
-        f"{system} was trained on {count(training['clips'], 'clip')} of {training['corpus']}, "
-        f"with the classes {listing(training['classes'], limit=30)}."
-    )
+    task = f"the classes {listing(training['classes'], limit=30)}"
+    if training["targets"]:
+        task = f"ratings of {listing(training['targets'], limit=30)}"
+    clips = count(training["clips"], "clip")
+    text = f"{system} was trained on {clips} of {training['corpus']}, with {task}."
     score = training["held_out"]
     if score is None:
         return f"{text} It was saved without a held-out score."
-    interval = "no interval"
-    if score["low"] is not None:
-        interval = "95% interval " + format_ends(score["low"], score["high"], "uar")
+    if training["targets"]:
+        each = [
+            f"{format_number(own['ccc'], 'ccc')} for {target} ({_interval(own, 'ccc')})"
+            for target, own in score.items()
+        ]
+        return (
+            f"{text} On held-out training clips its CCC was {listing(each, limit=30)}. They also "
+            "served to tune it, so that is a little optimistic."
+        )
+    interval = _interval(score, "uar")
     return (
         f"{text} There it scored {percent(score['uar'])}% UAR ({interval}) on "
         f"{count(score['groups'], 'held-out ' + score['grouped_by'])}, where chance is "
         f"{percent(1 / len(training['classes']))}%. They also served to tune it, so that is a "
         "little optimistic."
     )
+
+
+def _interval(score: Json, metric: str) -> str:
+    if score["low"] is None:
+        return "no interval"
+    return "95% interval " + format_ends(score["low"], score["high"], metric)
+
+
+def _ratings_table(record: Record) -> ReportTable:
+    headings = {"mean": "Mean", "std": "SD", "min": "Lowest", "max": "Highest"}
+    rows = []
+    for row in record.tables["targets"].to_dict("records"):
+        cells = [Cell(f"{row[name]:.3g}") if pd.notna(row[name]) else Cell() for name in headings]
+        rows.append(Row(row["target"], cells))
+    return ReportTable(["Rating", *headings.values()], rows, caption="What the system said")
 
 
 def _answer_table(answers: pd.DataFrame, unit: tuple[str, str]) -> ReportTable:
@@ -141,10 +176,10 @@ def _answer_table(answers: pd.DataFrame, unit: tuple[str, str]) -> ReportTable:
             Cell(percent(answer.confidence)),
             Cell(percent(answer.out_of_distribution)),
         ]
-        name = answer.prediction if answer.is_answer else _STATUSES[answer.status]
+        name = answer.prediction if pd.notna(answer.prediction) else _STATUSES[answer.status]
         rows.append(Row(name, cells, is_reference=not answer.is_answer))
     headings = ["Answer", unit[1].capitalize(), "Seconds", "Confidence %", "Out of distribution %"]
-    return ReportTable(headings, rows, caption="What the system said, and its mean confidence")
+    return ReportTable(headings, rows, caption="The answers, and their mean confidence")
 
 
 def _plots(record: Record) -> list[Item]:
@@ -154,7 +189,7 @@ def _plots(record: Record) -> list[Item]:
     plots: list[Item] = []
     for key, steps in table.groupby(list(table.filter(["recording", "channel"])), sort=False):
         title = ", channel ".join(map(str, key))
-        description = f"The waveform of {title}, above each class's probability over time"
+        description = f"The waveform of {title}, above the system's answers over time"
         draw = partial(figure.draw_timeline, steps=steps)
         plots.append(Plot(draw, description, caption=title, is_wide=True))
     return plots

@@ -11,14 +11,17 @@ import pandas as pd
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.inspection import inspect_clips
+from tonebench.corpora.targets import TARGET, Targets, read_targets
 from tonebench.corpora.unlabelled import AudioSource, is_array, open_audio
 from tonebench.errors import InputError
+from tonebench.evaluation.fitting import require_task
 from tonebench.evaluation.predictions import confidence_of
-from tonebench.evaluation.recording import record_run, record_systems
+from tonebench.evaluation.recording import record_run, record_systems, without_unused
 from tonebench.labels import class_key
 from tonebench.progress import Bar, inner_bars_hidden
 from tonebench.protocols.holdout.arguments import certain_needs
 from tonebench.protocols.predict import checks, figure
+from tonebench.protocols.predict.columns import FIRST_COLUMNS, LAST_COLUMNS, targets_in
 from tonebench.protocols.predict.timeline import Cutting, find_clips, with_audio
 from tonebench.records import Finding, Json, Record, by_severity
 from tonebench.report.parameters import as_bool, as_list
@@ -26,10 +29,6 @@ from tonebench.systems.registry import SystemSource, check_specifications, open_
 from tonebench.systems.specification import PYTHON
 from tonebench.systems.system import Predictor, System
 from tonebench.wording import listing
-
-FIRST_COLUMNS = ["id", "path", "start", "end", "status", "prediction", "confidence"]
-# Each of these is there only where it applies, after the probabilities.
-LAST_COLUMNS = ["distance", "out_of_distribution", "recording", "channel", "reply", "reason"]
 
 _CLIPS_AT_ONCE = 5000  # which bounds the features that are in memory
 _STRETCH_LIMITS = (3, 30)  # in seconds, whatever the length of the training clips
@@ -101,6 +100,7 @@ def run(
     channels: bool = False,
     classes: str | Sequence[str] | None = None,
     rate: int | None = None,
+    target: Targets = None,
 ) -> Predictions:
     """Ask a system about each clip, or about each stretch of speech.
 
@@ -113,6 +113,7 @@ def run(
         channels: Whether to take each channel on its own.
         classes: The classes to offer a language model.
         rate: The sample rate of an array.
+        target: The ratings that a function gives.
 
     Returns:
         The `rows`, with their `findings`.
@@ -123,7 +124,8 @@ def run(
         ```
     """
     cutting = read_cutting(timeline, window, hop, channels)
-    predictor = _without_training(system, classes)
+    targets = list(read_targets(target) or system.targets)
+    predictor = _without_training(system, classes, targets)
     with open_audio(audio, rate) as corpus:
         if cutting is None:
             clips = _inspect(corpus.clips)
@@ -138,7 +140,7 @@ def run(
             answered = pd.concat(answers)
             clips = pd.concat([answered, clips.drop(answered.index)])
 
-        rows = _arrange(clips, cutting)
+        rows = _arrange(clips, cutting, targets)
         findings = list(checks.check_rows(corpus.name, system, rows, is_timeline=bool(cutting)))
         if answers:
             findings += system.findings(Audit(corpus, answered, None, []), answered)
@@ -156,11 +158,17 @@ def read_cutting(timeline: object, window: object, hop: object, channels: object
     return cutting if is_timeline else None
 
 
-def _without_training(system: System, classes: str | Sequence[str] | None) -> Predictor:
-    """Get a finished system ready. All that it takes from a fit is the names of the classes."""
+def _without_training(
+    system: System, classes: str | Sequence[str] | None, targets: list[str]
+) -> Predictor:
+    """Get a finished system ready. All that it takes from a fit is the classes or the targets."""
     names = [str(name).strip() for name in as_list("classes", [] if classes is None else classes)]
     if names and not system.needs_classes:
         raise InputError(f"{system.name} has classes of its own. classes is for a language model.")
+    if targets:
+        require_task(system, targets)
+        no_clips = pd.DataFrame(columns=[*targets, *(TARGET + t for t in targets)], dtype=float)
+        return system.fit(no_clips, seed=0)
     if system.needs_classes:
         if not names and system.saved:
             names = system.saved.description["classes"]
@@ -215,10 +223,10 @@ def _answer(clips: pd.DataFrame, system: System, predictor: Predictor) -> pd.Dat
     return clips.drop(columns=["status", "render"], errors="ignore").join(answers)
 
 
-def _arrange(clips: pd.DataFrame, cutting: Cutting | None) -> pd.DataFrame:
+def _arrange(clips: pd.DataFrame, cutting: Cutting | None, targets: list[str]) -> pd.DataFrame:
     """Keep the documented columns, in their order and with their types."""
     rows = clips.sort_index()
-    rows = rows.reindex(columns=rows.columns.union(FIRST_COLUMNS))
+    rows = rows.reindex(columns=rows.columns.union([*FIRST_COLUMNS, *targets]))
     rows["confidence"] = confidence_of(rows)
     if cutting is None:
         rows["end"] = rows["end"].fillna(rows["duration"])
@@ -229,9 +237,10 @@ def _arrange(clips: pd.DataFrame, cutting: Cutting | None) -> pd.DataFrame:
         is_far = (rows["distance"] > 1).astype("boolean")
         rows["out_of_distribution"] = is_far.mask(rows["distance"].isna())
     probabilities = sorted(rows.filter(regex="^p_"))
-    rows = rows.filter([*FIRST_COLUMNS, *probabilities, *LAST_COLUMNS])
+    rows = rows.filter([*FIRST_COLUMNS, *probabilities, *targets, *LAST_COLUMNS])
     texts = dict.fromkeys(["id", "status", "prediction", "reason"], "str")
-    return rows.astype({"start": float, "end": float, **texts}).reset_index(drop=True)
+    rows = rows.astype({"start": float, "end": float, **texts}).reset_index(drop=True)
+    return rows.drop(columns=["prediction", "confidence"]) if targets else rows
 
 
 def _provenance(
@@ -250,6 +259,8 @@ def _provenance(
         },
         "timeline": vars(cutting) if cutting else None,
     }
+    if targets := targets_in(rows):
+        provenance["corpus"]["targets"] = targets
     if system.saved:
         provenance["training"] = system.saved.summary()
     return provenance
@@ -274,6 +285,8 @@ def record(predictions: Predictions, system: System, *, parameters: Mapping[str,
     rows = predictions.rows
     names = rows["path"].map(lambda path: Path(path).name, na_action="ignore")
     tables = {"answers": _count_answers(rows)}
+    if targets := targets_in(rows):
+        tables["targets"] = rows[targets].describe().T.reset_index(names="target")
     if not parameters.get("aggregates_only"):
         tables |= predictions.tables
     own = Record(
@@ -282,12 +295,14 @@ def record(predictions: Predictions, system: System, *, parameters: Mapping[str,
         provenance=predictions.provenance,
         tables=tables,
     )
-    return record_run("predict", [own, record_systems([system])], parameters)
+    return record_run(
+        "predict", [own, record_systems([system])], without_unused(parameters, "target")
+    )
 
 
 def _count_answers(rows: pd.DataFrame) -> pd.DataFrame:
     """Count the rows of each status and class."""
-    rows = rows.assign(
+    rows = rows.reindex(columns=rows.columns.union(FIRST_COLUMNS)).assign(
         seconds=rows["end"] - rows["start"],
         out_of_distribution=rows.get("out_of_distribution", np.nan),
     )

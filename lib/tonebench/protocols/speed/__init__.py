@@ -60,6 +60,7 @@ def sampled(corpus: Corpus, clips: int | None, seed: int = 0) -> Corpus:
     """
     if clips is not None and clips < 1:
         raise InputError(f"clips must be 1 or more, not {clips}.")
+    corpus.require_one_label()
     limit = clips or (_DEMO_CLIPS if corpus.name == "demo" else len(corpus.clips))
     if limit >= len(corpus.clips):
         return corpus
