@@ -79,6 +79,20 @@ def write_files(folder: Path, rows: int, other_formats: bool) -> None:
         european.to_csv(folder / "european.csv", index=False, sep=";", decimal=",")
 
 
+def write_ratings(folder: Path) -> None:
+    """Write arousal, valence and dominance for the same clips, and predictions of them."""
+    import numpy as np
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    clips = pd.read_csv(folder / "labels.csv").drop(columns="label")
+    targets = ["arousal", "valence", "dominance"]
+    ratings = pd.DataFrame(rng.uniform(1, 7, (len(clips), 3)).round(3), columns=targets)
+    clips.join(ratings).to_csv(folder / "ratings.csv", index=False)
+    predicted = clips[["id"]].join(ratings + rng.normal(size=ratings.shape))
+    predicted.sample(frac=1, random_state=0).to_csv(folder / "rated.csv", index=False)
+
+
 def against_peer(folder: Path, peer: str, repeats: int) -> None:
     """Time both programs on the same files, and print the macro-F1 that each gives."""
     elsewhere(write_files, folder, PEER_ROWS, False)
@@ -120,6 +134,9 @@ def scaling(folder: Path) -> None:
             run = measure(*SCORE, folder / file, "--corpus", folder / "labels.csv", *options)
             case = " ".join([file, *options[:1]])
             print(f"  {rows:9,} {case:22} {run.seconds:6.1f} s {run.gigabytes:5.2f} GB", flush=True)
+    elsewhere(write_ratings, folder)
+    run = measure(*SCORE, folder / "rated.csv", "--corpus", folder / "ratings.csv")
+    print(f"  {rows:9,} {'three ratings':22} {run.seconds:6.1f} s {run.gigabytes:5.2f} GB")
 
 
 def main() -> None:

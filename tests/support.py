@@ -71,6 +71,27 @@ def make_predictions(labels, skill=1.5, seed=0, classes=CLASSES):
     return pd.DataFrame(answers).join(shares.add_prefix("p_"))
 
 
+def make_ratings(speakers=6, clips=20):
+    """Arousal and valence from 1 to 7."""
+    rng = np.random.default_rng(0)
+    rows = range(speakers * clips)
+    return pd.DataFrame(
+        {
+            "id": [f"c{row}" for row in rows],
+            "speaker": [f"s{row // clips}" for row in rows],
+            "arousal": rng.uniform(1, 7, len(rows)),
+            "valence": rng.uniform(1, 7, len(rows)),
+        }
+    )
+
+
+def rating_scores(result, metric="ccc", target="arousal"):
+    """One row for each system, on all clips as they are."""
+    scores = result.scores
+    scores = scores[(scores["class"] == target) & (scores["condition"] == "none")]
+    return headline(scores, metric)
+
+
 def values(result, part="all", system=None):
     """One system's figures over all classes, by metric."""
     scores = result.scores

@@ -41,9 +41,10 @@ def iemocap(tmp_path):
     text = "% [START_TIME - END_TIME] TURN_NAME EMOTION [V, A, D]\n\n"
     for turn, (label, votes) in answers.items():
         write_audio(session / "sentences/wav/Ses01F_impro01" / f"Ses01F_impro01_{turn}.wav")
-        text += f"[1.0000 - 2.5000]\tSes01F_impro01_{turn}\t{label}\t[2.5000, 2.5000, 2.5000]\n"
+        text += f"[1.0000 - 2.5000]\tSes01F_impro01_{turn}\t{label}\t[3.5000, 2.0000, 2.5000]\n"
         text += "".join(f"C-E{n}:\t{vote}\t(odd; tired)\n" for n, vote in enumerate(votes, 1))
-        text += "C-F1:\tFear;\t()\nA-E3:\tval 3; act 2; dom  2;\t()\n\n"
+        text += "C-F1:\tFear;\t()\nA-E3:\tval 3; act 2; dom  2;\t()\n"
+        text += "A-E4:\tval 4; act 2; dom  3;\t()\nA-F1:\tval 1; act 5; dom  5;\t()\n\n"
     write(session / "dialog/EmoEvaluation/Ses01F_impro01.txt", text)
     return tmp_path
 
@@ -59,6 +60,13 @@ def test_iemocap_has_the_speaker_of_the_turn_and_the_outside_raters_votes(iemoca
         "votes_neutral": 1,
     }
     assert votes.sum(axis="columns").tolist() == [3, 3, 3]
+
+
+def test_iemocap_offers_its_outside_raters_ratings_also_without_an_agreed_label(iemocap):
+    corpus = tonebench.load(iemocap, target="arousal,valence")
+    ratings = corpus.clips[["arousal", "valence", "valence_raters", "arousal_sd"]]
+    assert ratings.to_numpy().tolist() == [[2, 3.5, 2, 0]] * 3
+    assert corpus.scales == {"arousal": (1, 5), "valence": (1, 5)}
 
 
 def test_emoboxs_merge_of_excited_into_happy_is_applied_and_reported(iemocap):
@@ -112,6 +120,9 @@ def test_msp_podcast_has_votes_and_says_that_some_speakers_are_unknown(tmp_path,
     assert corpus.clips["label"].fillna("none").tolist() == ["surprised", "none"]
     assert corpus.clips[["votes_sad", "votes_other"]].to_numpy().tolist() == [[0, 0], [1, 1]]
     assert findings(corpus, "speakers_partly_unknown")
+    rated = tonebench.load(tmp_path, target="arousal")
+    assert rated.clips["arousal"].tolist() == [2.2, 3.1]
+    assert rated.scales == {"arousal": (1, 7)}
 
 
 @pytest.fixture

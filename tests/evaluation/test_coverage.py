@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import skewed
+from benchmarks import ratings, skewed
 from benchmarks.intervals import UNEQUAL_WORLDS, WORLDS, fixed, retrained, simulate
 
 
@@ -41,3 +41,9 @@ def test_so_do_those_of_divergences_with_a_dominant_speaker():
 
 def test_so_do_those_of_bleu_on_ten_dialogues():
     assert_holds(skewed.simulate_bleu(dialogues=10, runs=300), 300)
+
+
+@pytest.mark.parametrize(("is_retrained", "speakers", "runs"), [(False, 4, 150), (True, 8, 40)])
+def test_so_do_those_of_concordance(is_retrained, speakers, runs):
+    world = ratings.WORLDS["unlike speakers"]
+    assert_holds(ratings.simulate(world, is_retrained, speakers, runs), runs)

@@ -18,7 +18,7 @@ from tests.models.tiny_checkpoints import (
 )
 from tests.support import save_tiny_model
 from tonebench import InputError
-from tonebench.models.audio_classifier import open_classifier, open_rating_model
+from tonebench.models.audio_classifier import open_classifier
 
 RATINGS = {"0": "arousal", "1": "dominance", "2": "valence"}
 # Like Odyssey 2024's baseline, it loads an encoder as it is built, and never calls post_init.
@@ -131,18 +131,12 @@ def test_an_unknown_pooling_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("problem", ["regression", None])
-def test_ratings_come_unchanged_and_are_never_taken_for_classes(tmp_path, problem):
+def test_ratings_come_unchanged(tmp_path, problem):
     ratings = save_dense_head(tmp_path, id2label=RATINGS, problem_type=problem, vocab_size=None)
-    model = open_rating_model(str(tmp_path))
+    model = open_classifier(str(tmp_path))
     np.testing.assert_allclose(outputs(model), ratings, atol=1e-5)
     assert model.labels == ["arousal", "dominance", "valence"]
-    with pytest.raises(InputError, match=r"ratings \(arousal, dominance, valence\), and not cl"):
-        open_classifier(str(tmp_path))
-
-
-def test_classes_are_never_taken_for_ratings(tmp_path):
-    with pytest.raises(InputError, match="and not ratings"):
-        open_rating_model(str(save_classifier(tmp_path)))
+    assert model.gives_ratings
 
 
 def test_own_code_without_a_feature_extractor_gets_standardised_samples_and_a_mask(tmp_path):

@@ -194,7 +194,7 @@ def average_rows(table: Table, rows: pd.DataFrame, rater: str) -> pd.DataFrame:
 def drop_unrated(name: str, clips: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
     """Leave out the clips without any rating, and report what is odd about the others."""
     is_rated = has_truth(clips)
-    findings = []
+    findings: list[Finding] = []
     for target, ratings in ratings_of(clips).items():
         if ratings.isna().all():
             raise InputError(f"{name} has no rating of {target} for any clip.")

@@ -39,7 +39,8 @@ def rating_tables(predictions: pd.DataFrame, by_speaker: bool) -> dict[str, pd.D
 
 def _count_cells(**axes: np.ndarray) -> pd.DataFrame:
     """Count the clips in a grid over two sets of values, and name each cell by its centre."""
-    counts, *edges = np.histogram2d(*axes.values(), bins=_BINS)
+    x, y = axes.values()
+    counts, *edges = np.histogram2d(x, y, bins=_BINS)
     table = {}
     for name, own_edges, filled in zip(axes, edges, np.nonzero(counts), strict=True):
         table[name] = (own_edges[filled] + own_edges[filled + 1]) / 2

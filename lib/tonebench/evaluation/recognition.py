@@ -11,7 +11,6 @@ import pandas as pd
 
 from tonebench.evaluation.comparison import compare_paired, compare_unpaired
 from tonebench.evaluation.replies import Replies
-from tonebench.evaluation.scorer import Scorer
 from tonebench.records import Finding, ScoreRow, comparison_table
 
 COLLAPSED = "recogniser_collapsed"  # a kind of finding
@@ -68,5 +67,5 @@ def _test_uar(first: pd.DataFrame, second: pd.DataFrame, other: str, tests: int)
         rows = compare_paired(first, second, versus, tests)
     else:  # each chose its own emotions. An item is still left out of both at once
         classes = sorted(set(first["label"]))
-        rows = compare_unpaired(Scorer(first, classes), Scorer(second, classes), versus, tests)
+        rows = compare_unpaired(first, second, classes, versus, tests)
     return next(row for row in rows if row["metric"] == "uar")

@@ -62,7 +62,7 @@ def against_same_targets(listener: np.ndarray, y_pred: np.ndarray) -> np.ndarray
 class Raters(NamedTuple):
     """For each clip, how many rated it, their mean, and their sample standard deviation."""
 
-    count: np.ndarray
+    number: np.ndarray
     mean: np.ndarray
     deviation: np.ndarray
 

@@ -1,6 +1,7 @@
 """Reading the ratings that a user's function, a user's model or a checkpoint gives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 
 import numpy as np
@@ -49,10 +50,10 @@ def read_rating_output(returned: object, source: str) -> dict[str, float] | None
         value = [value]
     if isinstance(value, list | tuple):
         value = dict(enumerate(value))
-    try:
-        return {str(name): float(rating) for name, rating in value.items()}  # type: ignore[attr-defined]
-    except (AttributeError, TypeError, ValueError):
-        raise InputError(
-            f"{source} must return a number, or a mapping from targets to numbers, and gave "
-            f"{returned!r:.60}."
-        ) from None
+    if isinstance(value, Mapping):
+        with suppress(TypeError, ValueError):
+            return {str(name): float(rating) for name, rating in value.items()}
+    raise InputError(
+        f"{source} must return a number, or a mapping from targets to numbers, and gave "
+        f"{returned!r:.60}."
+    )

@@ -255,9 +255,9 @@ def _compare_recalls(
     """Compare each class's recall on two sets of clips, which both have every class."""
     classes = classes_of(first)
     for name in classes:
-        in_first = Scorer(first[first["label"] == name], [name])
-        in_second = Scorer(second[second["label"] == name], [name])
-        for row in compare_unpaired(in_first, in_second, versus, len(classes)):
+        in_first = first[first["label"] == name]
+        in_second = second[second["label"] == name]
+        for row in compare_unpaired(in_first, in_second, [name], versus, len(classes)):
             if row["metric"] == "accuracy":  # on the clips of one class, that is its recall
                 yield row | {"metric": "recall", "class": name}
 

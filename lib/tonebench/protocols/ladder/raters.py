@@ -40,7 +40,7 @@ def rater_agreement(base: Evaluation) -> Record:
 def _score_target(base: Evaluation, target: str, clips: pd.DataFrame) -> Record:
     centre = clips[target].mean()
     raters = agreement.Raters(
-        count=clips[target + RATERS].to_numpy(),
+        number=clips[target + RATERS].to_numpy(),
         mean=clips[target].to_numpy() - centre,
         deviation=clips[target + DEVIATION].to_numpy(),
     )
@@ -101,8 +101,8 @@ def panel(scores: ScoreLookup, systems: list[str]) -> Panel:
         answer = f"The raters are simulated. {answer}"
     note = (
         "Alpha is 1 where raters always agree, and 0 at chance. Each rater is held out in turn, "
-        "and the mean of the rest is the target. One rater is a reference and not a bound: a system "
-        f"that learns from many can come closer to their mean. {BOLD_NOTE}"
+        "and the mean of the rest is the target. One rater is a reference and not a bound: a "
+        f"system that learns from many can come closer to their mean. {BOLD_NOTE}"
     )
     table = ReportTable(["", "CCC", "Against a rater"], list(_rows(scores, systems)))
     return Panel(question, [note, table], name, answer)

@@ -33,7 +33,7 @@ def demo() -> tuple[list[str], str]:
     others = corpus.query(f"speaker != '{_SPEAKER}'")
     clips, trained_on, _ = training_material([others], split=None, seed=0, skip_unreadable=False)
     [probe] = open_systems(_SYSTEM)
-    stored = with_training_facts(probe.saved_files(clips, seed=0), clips)
+    stored = with_training_facts(probe.saved_files(clips, seed=0), clips, others)
     system = saved.save(folder / "demo-probe", stored, trained_on, seed=0)
 
     pause = np.zeros(SAMPLE_RATE, np.float32)
