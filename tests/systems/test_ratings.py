@@ -167,7 +167,7 @@ def test_a_stored_system_of_ratings_opens_whole_and_makes_a_timeline(tmp_path):
     rows = tonebench.predict((samples, 16_000), SAVED, timeline=True, out=tmp_path / "labels.txt")
     assert rows["arousal"].notna().sum() == 3
     assert (tmp_path / "labels.txt").read_text().count("arousal") == 3
-    assert tonebench.plot.timeline(rows).get_legend()
+    assert tonebench.plot.timeline(rows, audio=(samples, 16_000)).get_legend()
 
 
 def test_corpora_on_other_scales_are_pooled_only_once_those_are_declared(rated):

@@ -31,7 +31,9 @@ def test_shuffled_rows_are_scored_over_all_clips_with_intervals_and_ranks():
     result = tonebench.score({"poor": answers(3, 2), "good": good.sample(frac=1)}, RATED)
     for target in TARGETS:
         score = rating_scores(result, target=target).loc["good"]
-        assert score["value"] == pytest.approx(audmetric.concordance_cc(RATED[target], good[target]))
+        assert score["value"] == pytest.approx(
+            audmetric.concordance_cc(RATED[target], good[target])
+        )
         assert score["low"] < score["value"] < score["high"]
         assert (score["n"], score["groups"]) == (120, 6)
     assert result.ranks.query("rank == 1")["system"].tolist() == ["good", "good"]
