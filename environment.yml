@@ -51,7 +51,9 @@ dependencies:
   - transformers>=5.9,<6
   - pip
   - pip:
+      - liac-arff>=2.5
       - opencc>=1.1
       - praatio>=6.2
+      - pympi-ling>=1.71
       - silero-vad>=6.3,<7
       - -e .[dask,faces,llm,test]

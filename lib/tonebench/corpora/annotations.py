@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora.corpus import VOTES, merge_columns, plurality, with_votes
-from tonebench.corpora.label_cells import find_marks, label_sets, refuse_ratings
+from tonebench.corpora.label_cells import find_marks, find_no_agreement, label_sets, refuse_ratings
 from tonebench.corpora.label_columns import (
     INDICATOR,
     columns_without_role,
@@ -96,6 +96,15 @@ def read_annotations(
         rows = table.rows
 
     labels = _check_labelled(table, labels, votes, multilabel, notes)
+    if not multilabel and (marks := find_no_agreement(written, legend)):
+        if len(marks) == len(written):
+            raise InputError(f"{table.source} gives no clip a label.")
+        notes.append(
+            f"{listing(marks)} means no agreement, which leaves "
+            f"{count(sum(written.pop(mark) for mark in marks), 'clip')} without a label. If it is "
+            f"a class, name it with --legend {marks[0]}=CLASS."
+        )
+        labels = labels.mask(labels.isin(marks))
     findings = [Finding("labels_read", "info", corpus, " ".join(notes))] if notes else []
     if doubts := list(_doubts(written, votes, legend)):
         message = " ".join([*doubts, "Each counts as a class, unless a scheme drops it."])

@@ -1,14 +1,13 @@
-"""What users' tables have in common: the usual column names, one row for an id, and times."""
+"""What users' tables have in common: the usual column names, and one row for an id."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from tonebench.errors import InputError
-from tonebench.tables import UNNAMED, Table, map_distinct, name_key, read_table
+from tonebench.tables import UNNAMED, Table, name_key, read_table
 from tonebench.tables.documents import Pairs, read_pairs
 from tonebench.wording import listing, suggestion
 
@@ -21,15 +20,23 @@ VAGUE_ID = (
 )
 PATH = (
     "file", "file name", "file path", "fname", "wav", "wav path", "wav file",
-    "audio", "audio path", "audio file",
+    "audio", "audio path", "audio file", "audio filepath", "audio filename", "audio url",
 )
-LABEL = ("label", "labels", "emotion", "emotions", "emo", "emotion label", "class", "category")
+DIALOGUE = ("dialogue id", "dialog", "dialog id", "conversation", "conversation id")
+_TURN = (
+    "turn", "turn id", "turn index", "turn idx", "turn number",
+    "utterance index", "utterance idx", "utterance number", "utt idx", "utt index",
+)
+LABEL = (
+    "label", "labels", "emotion", "emotions", "emo", "emotion label", "class", "category",
+    "emo class", "discrete",
+)
 PREDICTION = (
     "predictions", "predicted", "pred", "preds", "y pred", "y hat", "hypothesis",
     "predicted label", "predicted labels", "predicted emotion", "predicted emotions",
     "predicted emo", "predicted class",
     "pred label", "pred labels", "pred emotion", "pred emotions", "pred emo", "pred class",
-    "label pred", "emotion pred", "emotion predicted", "prediction label",
+    "label pred", "emotion pred", "emotion predicted", "prediction label", "model prediction",
 )
 CONFIDENCE = ("confidence", "conf", "probability", "prob", "score", "max prob", "pred prob")
 TRUTH = (
@@ -37,8 +44,6 @@ TRUTH = (
     "gold", "gold label", "ground truth", "gt", "actual", "actual label",
 )
 # fmt: on
-
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")  # h:mm:ss or m:ss
 
 
 def read_required(path: Path, columns: Mapping[str, Sequence[str]]) -> Table:
@@ -67,14 +72,36 @@ def was_used(table: Table, role: str, header: str) -> bool:
     return role in table.headers and name_key(table.headers[role]) == name_key(header)
 
 
-def with_vague_id(table: Table) -> Table:
-    """In a table without a path or an id, take a vaguely named or an unnamed column as the id."""
+def with_id(table: Table) -> Table:
+    """Without a path or an id, take a dialogue with its turn, or a vague or an unnamed column."""
+    if "path" in table.rows and "id" not in table.rows:
+        return table
+    table = _with_turn_ids(table)
     if "path" in table.rows:
         return table
     table = table.find("id", VAGUE_ID)
     if "id" in table.rows or UNNAMED not in table.rows or _counts_rows(table.rows[UNNAMED]):
         return table
     return table.find("id", [UNNAMED])
+
+
+def _with_turn_ids(table: Table) -> Table:
+    """Where turns count from the start of each dialogue, name clips as MELD's files are named."""
+    rows = table.rows
+    dialogues = ["dialogue"] if "dialogue" in rows else table.named(DIALOGUE)
+    turns = ["id"] if "id" in rows else table.named(_TURN)
+    if not (dialogues and turns):
+        return table
+    dialogue = rows[dialogues[0]]
+    turn = rows[turns[0]]
+    if "id" in rows and (turn.is_unique or dialogue.groupby(turn).nunique().max() == 1):
+        return table
+    table.refuse(dialogue.eq("") | turn.eq(""), "no dialogue or no turn.")
+    is_numbered = dialogue.str.fullmatch(r"\d+")
+    ids = ("dia" + dialogue + "_utt" + turn).where(is_numbered, dialogue + "_" + turn)
+    header = " and ".join(table.headers.get(name, name) for name in (dialogues[0], turns[0]))
+    table = replace(table, rows=rows.assign(id=ids), headers=table.headers | {"id": header})
+    return table.noting(f"A clip is named by its {header}, as in {ids.iloc[0]}.")
 
 
 def _counts_rows(column: pd.Series) -> bool:
@@ -101,38 +128,3 @@ def without_repeats(table: Table, rows: pd.DataFrame, what: str) -> tuple[pd.Dat
         )
     kept = rows.drop_duplicates("id")
     return kept, len(rows) - len(kept)
-
-
-def read_times(table: Table) -> dict[str, np.ndarray]:
-    """Return the `start` and `end` of each row in seconds, or nothing if the table has neither.
-
-    Both are NaN where a row means its whole file. Without an end column, `duration` gives the end.
-    """
-    times = {name: _read_seconds(table, name) for name in ("start", "end") if name in table.rows}
-    if not times:
-        return times
-    table.require("start")
-    if "end" not in times:
-        durations = table.named(["duration"])
-        if not durations:
-            table.require("end", "duration")
-        times["end"] = times["start"] + _read_seconds(table, durations[0])
-    start = times["start"]
-    end = times["end"]
-    table.refuse(np.isnan(start) != np.isnan(end), "give both a start and an end, or neither.")
-    table.refuse((start < 0) | (end <= start) | np.isinf(end), "the end must come after the start.")
-    return times
-
-
-def _read_seconds(table: Table, column: str) -> np.ndarray:
-    cells = map_distinct(table.rows[column], _clock_to_seconds).to_frame()
-    return Table(cells, table.source, table.folder).numbers(column)
-
-
-def _clock_to_seconds(cell: str) -> str:
-    """Rewrite a time such as 1:02,5 as 62.5, and leave any other cell as it is."""
-    clock = _CLOCK.fullmatch(cell)
-    if not clock:
-        return cell
-    hours, minutes, seconds = clock.groups("0")
-    return str(3600 * float(hours) + 60 * float(minutes) + float(seconds.replace(",", ".")))

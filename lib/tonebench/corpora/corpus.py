@@ -13,6 +13,7 @@ import pandas as pd
 
 from tonebench.corpora.catalogue import CatalogueEntry
 from tonebench.corpora.groups import group_key, is_unknown
+from tonebench.corpora.legend import Legend
 from tonebench.corpora.targets import ratings_of, targets_of
 from tonebench.errors import InputError
 from tonebench.labels import (
@@ -65,6 +66,7 @@ class Corpus:
         by_position: Whether the source has no ids, so that they count its rows from 0. The clips
             then keep the source's order.
         scales: The two ends of each target's scale, where they are declared or published.
+        legend: The class of each number, where the source stores its labels as numbers.
     """
 
     name: str
@@ -74,6 +76,7 @@ class Corpus:
     multilabel: bool = False
     by_position: bool = False
     scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    legend: Legend = field(default_factory=Legend)
 
     def __repr__(self) -> str:
         return f"{self.name}: {describe(self.clips, self.multilabel)}"

@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora.catalogue import CatalogueEntry, entry_named
-from tonebench.corpora.columns import read_times
 from tonebench.corpora.corpus import Corpus, make_corpus
 from tonebench.corpora.files import is_clutter
 from tonebench.corpora.folds import Fold
 from tonebench.corpora.joining import NO_MATCH, match_keys
 from tonebench.corpora.published import with_language
+from tonebench.corpora.segments import read_times
 from tonebench.errors import InputError
 from tonebench.labels import label_key
 from tonebench.records import Finding

@@ -1,7 +1,7 @@
-"""Corpora that are laid out as on the Hugging Face hub.
+"""Corpora in several parts, as on the Hugging Face hub.
 
 That is Parquet shards, whose audio is copied into the cache as one file a clip; a table for each
-split; or a folder for each class. oruk-bench's shards are a special case of the first.
+split or recording; or a folder for each class. oruk-bench's shards are a special case of the first.
 """
 
 import hashlib
@@ -15,7 +15,10 @@ import pandas as pd
 import pyarrow as pa
 
 from tonebench.cache import cache_folder, write_whole
+from tonebench.corpora.columns import PATH
 from tonebench.corpora.corpus import Corpus
+from tonebench.corpora.legend import Legend
+from tonebench.corpora.notations import names_an_emotion
 from tonebench.corpora.own_table import (
     LoadOptions,
     corpus_from_table,
@@ -25,9 +28,8 @@ from tonebench.corpora.own_table import (
 )
 from tonebench.corpora.splits import ROLES
 from tonebench.errors import InputError
-from tonebench.labels import is_known
-from tonebench.tables import Table
-from tonebench.wording import first_line
+from tonebench.tables import Table, name_key, tiers
+from tonebench.wording import first_line, listing
 
 _AUDIO_COLUMN = re.compile("audio|wav|speech|flac", re.IGNORECASE)
 _BATCH_ROWS = 32
@@ -48,7 +50,7 @@ def read_class_folders(folder: Path, files: list[Path], options: LoadOptions) ->
         distinct = names.unique()
         if all(name.casefold() in ROLES for name in distinct):
             clips["split"] = names
-        elif len(distinct) > 1 and 2 * sum(map(is_known, distinct)) >= len(distinct):
+        elif len(distinct) > 1 and 2 * sum(map(names_an_emotion, distinct)) >= len(distinct):
             clips["label"] = names
     return read_own_table(clips, folder.resolve().name, options) if "label" in clips else None
 
@@ -64,11 +66,46 @@ def read_parts(paths: list[Path], name: str, options: LoadOptions) -> Corpus:
     return corpus_from_table(replace(table, rows=rows), name, options)
 
 
+def read_table_with_class_names(path: Path, name: str, options: LoadOptions) -> Corpus:
+    """Read one table without audio. A Parquet file's ClassLabel is the default legend."""
+    table = read_clip_table(path, options)
+    names = _class_names(path, table.headers.get("label", ""))
+    legend = Legend({number: label for number, label in names.items() if label})
+    corpus = corpus_from_table(table, name, replace(options, legend=options.legend or legend))
+    return replace(corpus, legend=legend)
+
+
+def read_beside_audio(files: list[Path], name: str, options: LoadOptions) -> Corpus | None:
+    """Read recordings that have labels of Praat, ELAN or Audacity beside them, under their name."""
+    recordings = {path.with_suffix(""): path for path in reversed(files)}
+    labels: dict[Path, Path] = {}
+    for folder in {path.parent for path in files}:
+        for path in sorted(folder.iterdir()):
+            if path.with_suffix("") in recordings and tiers.has_tiers(path):
+                labels.setdefault(path.with_suffix(""), path)
+    if not labels:
+        return None
+    tables = []
+    for stem, path in sorted(labels.items()):
+        table = read_clip_table(path, options)
+        rows = table.rows.drop(columns="id").assign(path=str(recordings[stem].absolute()))
+        tables.append(replace(table, rows=rows.assign(dialogue=stem.name)))
+    table = _stack(tables, f"{name} (its files of labels, end to end)", first_row=1)
+    if unlabelled := sorted(recordings[stem].name for stem in recordings.keys() - labels.keys()):
+        table = table.noting(f"No labels lie beside {listing(unlabelled, limit=3)}.")
+    return corpus_from_table(table, name, options)
+
+
 def _read_part(path: Path, options: LoadOptions) -> Table:
     """Read one of several tables, with the paths and the split that its own place gives."""
-    table = read_clip_table(path, options)
     if column := audio_column(path):
+        # The audio has a path of its own, which would compete with a column such as `file`.
+        keys = set(map(name_key, ["path", *PATH]))
+        files = [n for n in _read_schema(path).names if name_key(n) in keys and n != column]
+        names = {"path": files[0], **options.columns} if files else options.columns
+        table = read_clip_table(path, replace(options, columns=names))
         return _with_embedded_audio(table, path, column, extract=options.audio)
+    table = read_clip_table(path, options)
     rows = table.rows
     if "path" in rows:
         paths = [resolve_path(cell, table.folder) if cell else "" for cell in rows["path"]]
@@ -82,7 +119,8 @@ def _stack(tables: list[Table], source: str, first_row: int) -> Table:
     """Put tables end to end, and number their rows anew."""
     rows = pd.concat([table.rows for table in tables], ignore_index=True).fillna("")
     rows.index += first_row
-    return replace(tables[0], rows=rows, source=source)
+    notes = tuple(note for table in tables for note in table.notes)
+    return replace(tables[0], rows=rows, source=source, notes=notes)
 
 
 # oruk-bench

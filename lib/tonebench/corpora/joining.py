@@ -8,6 +8,7 @@ import pandas as pd
 
 from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.corpus import Corpus
+from tonebench.corpora.segments import read_times
 from tonebench.errors import InputError
 from tonebench.media.audio import SUFFIXES, VIDEO_SUFFIXES
 from tonebench.tables import Table, map_distinct, positions
@@ -18,6 +19,8 @@ NO_MATCH = -1
 _EXTENSIONS = [suffix[1:] for suffix in (*SUFFIXES, *VIDEO_SUFFIXES, ".npy", ".npz", ".pt")]
 _EXTENSION = rf"\.(?:{'|'.join(_EXTENSIONS)})$"
 _MAX_FOLDERS = 8
+_TIME_TOLERANCE = 0.02  # seconds, which covers a start and a duration rounded to two decimals
+_TURN = r"^(?:dia|d)?(\d+)[_-](?:utt|u|turn|t)?_?(\d+)$|^(.+?)[_-](?:utt|turn)_?(\d+)$"
 
 
 class Join(NamedTuple):
@@ -94,7 +97,7 @@ def _without_extension(names: pd.Series) -> pd.Series:
 
 
 def _endings(keys: pd.Series, known: pd.Series) -> Iterator[tuple[int, pd.Series, pd.Series]]:
-    """Yield both sides with ever fewer folders, and at last without leading zeros."""
+    """Yield both sides with ever fewer folders, then without zeros or words before numbers."""
     depths = [int(side.str.count("/").fillna(0).max()) for side in (keys, known)]
     for folders in range(min(_MAX_FOLDERS, *depths), -1, -1):
         ending = rf"^.*/((?:[^/]*/){{{folders}}}[^/]*)$"
@@ -104,6 +107,9 @@ def _endings(keys: pd.Series, known: pd.Series) -> Iterator[tuple[int, pd.Series
     number = r"^0*([0-9]+)(?:[.,]0+)?$"  # a spreadsheet turns 007 into 7 or 7.0
     keys = keys.str.replace(number, r"\1", regex=True)
     known = known.str.replace(number, r"\1", regex=True)
+    yield 0, keys, known
+    keys = keys.str.replace(_TURN, r"\1\3_\2\4", regex=True)  # dia2_utt3 is 2_3
+    known = known.str.replace(_TURN, r"\1\3_\2\4", regex=True)
     yield 0, keys, known
 
 
@@ -134,9 +140,14 @@ def _match_endings(
 
 
 def join(table: Table, corpus: Corpus) -> Join:
-    """Match a table's rows to a corpus by its `id` or `path` column, whichever finds more."""
+    """Match a table's rows to a corpus by its `id` or `path` column, whichever finds more.
+
+    Where those name recordings with several clips, the times decide.
+    """
     if table.kind == "list" and not corpus.by_position:
         return Join(np.full(len(table.rows), NO_MATCH), "id", np.zeros(len(table.rows), bool))
+    if by_times := _join_segments(table, corpus):
+        return by_times
     joins = [_join_column(table, name, corpus) for name in ("id", "path") if name in table.rows]
     best = max(joins, key=lambda found: found.matched.sum())
     for other in joins:
@@ -145,6 +156,48 @@ def join(table: Table, corpus: Corpus) -> Join:
             f"the id and the path are those of different clips. {table.advice('id')}",
         )
     return best
+
+
+def _join_segments(table: Table, corpus: Corpus) -> Join | None:
+    """Match rows by file, start and end. Return None where ids or files alone can do it."""
+    rows = table.rows
+    clips = corpus.clips
+    if "start" not in rows or "start" not in clips:
+        return None
+    if "id" in rows and rows["id"].is_unique and rows["id"].isin(clips["id"]).any():
+        return None
+    column = "path" if "path" in rows else "id"
+    files = clips.get("path", clips["id"])
+    if files.is_unique and rows[column].is_unique:
+        return None
+    from scipy.spatial import KDTree  # slow to import
+
+    file_numbers, names = pd.factorize(files)
+    recordings = pd.DataFrame({"id": names}, dtype="str")
+    keys = rows[column].drop_duplicates()
+    found = match_keys(keys, recordings, table.source)
+    if (found == NO_MATCH).all():
+        return None
+    known = clips.filter(["start", "end", "duration"]).astype("str").fillna("")
+    known_points = _points(file_numbers, Table(known, corpus.name, table.folder))
+    points = _points(found[positions(rows[column], keys)], table)
+    distances, nearest = KDTree(known_points).query(points, k=2, p=np.inf)
+    is_near = distances[:, 0] <= _TIME_TOLERANCE
+    is_tied = is_near & np.isclose(distances[:, 0], distances[:, 1], rtol=0, atol=1e-6)
+    table.refuse(is_tied, f"these times fit two clips of {corpus.name}. Give each clip's id.")
+    if not is_near.any():
+        raise InputError(
+            f"{table.source} is about the recordings of {corpus.name}, but none of its rows starts "
+            f"and ends within {_TIME_TOLERANCE} s of a clip. Times are in seconds. To answer for "
+            "the labelled clips, give their table to `tonebench predict`."
+        )
+    return Join(np.where(is_near, nearest[:, 0], NO_MATCH), column, np.zeros(len(rows), bool))
+
+
+def _points(file_numbers: np.ndarray, table: Table) -> np.ndarray:
+    """Return each row's file, start and end. A whole file's times are -1."""
+    times = read_times(table) or dict.fromkeys(("start", "end"), np.full(len(file_numbers), np.nan))
+    return np.nan_to_num(np.column_stack([file_numbers, *times.values()]), nan=-1)
 
 
 def _join_column(table: Table, column: str, corpus: Corpus) -> Join:

@@ -22,11 +22,13 @@ from tonebench.labels import (
 from tonebench.tables import map_distinct, name_key
 from tonebench.wording import listing
 
+_NO_AGREEMENT = {"xxx", "tie", "noagreement", "nomajority", "noconsensus"}
+_MSP_LETTERS = set("acdfhnosu")  # beside which X is no agreement
 # What people write for no label, besides the usual marks for a missing value.
 _NO_LABEL = {
-    *("skip", "skipped", "pass", "abstain", "abstained", "blank", "empty", "invalid", "xxx", "tie"),
+    *("skip", "skipped", "pass", "abstain", "abstained", "blank", "empty", "invalid"),
     *("unsure", "notsure", "dontknow", "idk", "unlabeled", "unlabelled", "unrated", "notrated"),
-    *("novote", "nolabel", "noanswer", "noresponse", "noagreement", "nomajority", "noconsensus"),
+    *("novote", "nolabel", "noanswer", "noresponse", *_NO_AGREEMENT),
 }
 _NUMBER = re.compile(r"[+−-]?(\d+([.,]\d*)?|\.\d+)(e[+-]?\d+)?%?")
 _MIN_RATINGS = 4  # fewer values, such as 0, 0.5 and 1, may as well be classes
@@ -89,6 +91,19 @@ def find_marks(counts: Counter[str], classes: Collection[str]) -> list[str]:
     elif numbers and max(numbers.values()) != -min(numbers.values()):  # not a scale around 0
         marks |= {text for text in numbers if class_key(text) == NO_ANSWER}
     return sorted(text for text in marks if class_key(text) not in keys)
+
+
+def find_no_agreement(labels: Collection[str], legend: Legend) -> list[str]:
+    """List the labels which say that the raters did not agree, unless the legend names them.
+
+    >>> find_no_agreement(["A", "X", "S"], Legend()), find_no_agreement(["X", "Y"], Legend())
+    (['X'], [])
+    """
+    marks = [label for label in labels if name_key(label) in _NO_AGREEMENT]
+    others = {label_key(label) for label in labels if not is_known(label)} - {"other"}
+    if len(labels) > 2 and others - _MSP_LETTERS == {"x"}:
+        marks += [label for label in labels if label_key(label) == "x"]
+    return [label for label in marks if not legend.covers([label])]
 
 
 def refuse_ratings(cells: pd.Series, column: str, source: str, legend: Legend) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tonebench import tables
 from tonebench.about import DEMO
-from tonebench.corpora import emobox, huggingface, multidialog, published
+from tonebench.corpora import emobox, huggingface, kaldi, multidialog, published
 from tonebench.corpora.catalogue import CatalogueEntry, catalogue, entry_named
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.download import download_corpus
@@ -136,7 +136,7 @@ def _read_table(path: Path, options: LoadOptions) -> Corpus:
     if huggingface.audio_column(path):
         return huggingface.read_parts([path], path.stem, options)
     name = path.resolve().parent.name if path.stem.casefold() in _TABLE_STEMS else path.stem
-    return read_own_table(path, name, options)
+    return huggingface.read_table_with_class_names(path, name, options)
 
 
 def _read_folder(folder: Path, options: LoadOptions, entry: CatalogueEntry | None = None) -> Corpus:
@@ -146,6 +146,8 @@ def _read_folder(folder: Path, options: LoadOptions, entry: CatalogueEntry | Non
     files = audio_files(folder, video=True)
     name = folder.resolve().name
     corpus = _read_tables_in(folder, name, options)
+    if corpus is None and (folders := kaldi.data_folders(folder)):
+        corpus = kaldi.read_corpus(folders, name, options)
     if corpus is None:
         if recognised := published.recognise(folder, files):
             return _read_catalogued(recognised, folder, files, options)
@@ -154,6 +156,7 @@ def _read_folder(folder: Path, options: LoadOptions, entry: CatalogueEntry | Non
             return emobox.read_corpus(listed_entry, manifests, folder, files)
         audio = [path for path in files if not is_video(path)]
         corpus = huggingface.read_class_folders(folder, audio, options)
+        corpus = corpus or huggingface.read_beside_audio(files, name, options)
     if corpus is None:
         raise _unknown_layout(folder, files)
     return replace(corpus, entry=entry) if entry else corpus
@@ -167,7 +170,8 @@ def _unknown_layout(folder: Path, files: list[Path]) -> InputError:
     return InputError(
         f"{folder} holds {count(len(files), 'audio file')} and no layout that tonebench knows. "
         "It looked for a table named clips or metadata, also in train/ and test/; Parquet "
-        "files with audio; a folder for each emotion; and the file names of RAVDESS, EMO-DB, "
+        "files with audio; a folder for each emotion; Kaldi's wav.scp; labels of Audacity, Praat "
+        "or ELAN beside each recording; and the file names of RAVDESS, EMO-DB, "
         f"CREMA-D and the others in `tonebench list corpora`. {advice}"
     )
 
@@ -180,17 +184,19 @@ def _read_tables_in(folder: Path, name: str, options: LoadOptions) -> Corpus | N
     if any(map(huggingface.is_oruk_shard, shards)):
         return huggingface.read_oruk_shards(shards, name, options)
 
-    subfolders = [
-        path
-        for path in sorted(folder.iterdir())
-        if path.is_dir() and path.name.casefold() in {*ROLES, "data"}
-    ]
+    subfolders = _split_folders(folder)
+    subfolders += [inner for path in subfolders for inner in _split_folders(path)]
     for subfolder in subfolders:
         shards += _shards_in(subfolder)
     if any(map(huggingface.audio_column, shards)):
         return huggingface.read_parts(shards, name, options)
     parts = [table for subfolder in subfolders for table in own_table_in(subfolder)]
     return huggingface.read_parts(parts, name, options) if parts else None
+
+
+def _split_folders(folder: Path) -> list[Path]:
+    names = {*ROLES, "data"}
+    return [p for p in sorted(folder.iterdir()) if p.name.casefold() in names and p.is_dir()]
 
 
 def own_table_in(folder: Path) -> list[Path]:

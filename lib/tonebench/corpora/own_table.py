@@ -10,35 +10,36 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tonebench.corpora import columns, rating_columns
+from tonebench.corpora import columns, label_studio, rating_columns, segments
 from tonebench.corpora.annotations import NoLabels, read_annotations
 from tonebench.corpora.corpus import Corpus, grouped_by, make_corpus
 from tonebench.corpora.files import audio_files, by_stem
 from tonebench.corpora.label_columns import named_columns
 from tonebench.corpora.legend import Legend
 from tonebench.corpora.targets import USUAL_TARGETS
+from tonebench.corpora.votes import count_rows_as_votes
 from tonebench.errors import InputError
 from tonebench.media.audio import SUFFIXES
 from tonebench.records import Finding
 from tonebench.tables import Table, read_table
+from tonebench.tables.cells import unpack_cells
 from tonebench.wording import count, listing
 
 OPTION = "--corpus-column"
 # Each column, with the other names that it goes by.
-COLUMNS = {
+COLUMNS: dict[str, Sequence[str]] = {
     "id": columns.ID,
     "path": columns.PATH,
     "speaker": [
         "speaker id", "speaker name", "spk", "spk id", "talker", "actor", "actor id",
-        "participant", "participant id", "subject", "subject id", "clusters",
+        "participant", "participant id", "subject", "subject id", "clusters", "spkr id",
     ],
-    "dialogue": ["dialogue id", "dialog", "dialog id", "conversation", "conversation id"],
-    "split": ["partition", "subset", "set"],
+    "dialogue": columns.DIALOGUE,
+    "split": ["partition", "subset", "set", "split set"],
     "sex": ["gender"],
     "language": ["lang"],
     "source": ["source id", "dataset"],
-    "start": ["start time", "start s", "start sec", "begin", "onset", "offset"],
-    "end": ["end time", "end s", "end sec", "stop"],
+    **segments.COLUMNS,
     "synthetic": [],
 }  # fmt: skip
 _MULTI_COLUMN_ROLES = ("labels", "raters")
@@ -70,12 +71,18 @@ def read_clip_table(source: Path | pd.DataFrame, options: LoadOptions) -> Table:
     hints = [*columns.LABEL, *columns.TRUTH, *columns.VAGUE_ID, *USUAL_TARGETS, *options.targets]
     option = "" if options.audio else OPTION
     table = read_table(source, COLUMNS, hints=hints, user_names=headers, option=option)
+    table = table.find("label", ["label", *columns.TRUTH])
+    table = table.find("label", columns.LABEL)
+    table = table.find("label", ["target"])
+    if label_studio.is_export(table):
+        table = label_studio.read_export(table, headers.get("label"))
+        for role, aliases in COLUMNS.items():  # its JSON has a task's own columns one level down
+            table = table.find(role, [headers.get(role, role)]).find(role, aliases)
+        table = label_studio.with_file_names(table)
     for role, header in headers.items():
         if not columns.was_used(table, role, header):
             raise InputError(f"{table.source} has no column {header!r} for {OPTION} {role}.")
-    table = table.find("label", ["label", *columns.TRUTH])
-    table = table.find("label", columns.LABEL)
-    return table.find("label", ["target"])
+    return unpack_cells(table, ["label"])
 
 
 def corpus_from_table(table: Table, name: str, options: LoadOptions) -> Corpus:
@@ -85,9 +92,11 @@ def corpus_from_table(table: Table, name: str, options: LoadOptions) -> Corpus:
     table = without_empty_columns(table)
     if list(table.rows) == ["label"]:
         table = table.numbered()
-    table = columns.with_vague_id(table)
+    table = columns.with_id(table)
     if options.targets:
         return _rated_corpus(table, name, options, options.targets)
+    if rater := rating_columns.rater_column(table):
+        table = count_rows_as_votes(table, rater, list(options.legend.names))
     try:
         rows, multilabel, findings = read_annotations(table, name, options.columns, options.legend)
     except NoLabels:
@@ -96,7 +105,8 @@ def corpus_from_table(table: Table, name: str, options: LoadOptions) -> Corpus:
         raise
     table = replace(table, rows=rows)
     table.require("path", "id")
-    return _finish(table, locate_clips(table, options.audio), name, findings, multilabel)
+    table = locate_clips(table, options.audio)
+    return _finish(table, table.rows, name, findings, multilabel)
 
 
 def _rated_corpus(table: Table, name: str, options: LoadOptions, targets: Sequence[str]) -> Corpus:
@@ -104,7 +114,8 @@ def _rated_corpus(table: Table, name: str, options: LoadOptions, targets: Sequen
     rows, notes = rating_columns.read_ratings(table, targets, raters)
     table = replace(table, rows=rows)
     table.require("path", "id")
-    rows = locate_clips(table, options.audio)
+    table = locate_clips(table, options.audio)
+    rows = table.rows
     rater = rating_columns.rater_column(table)
     if rater and not rows["id"].is_unique:
         rows = rating_columns.average_rows(table, rows, rater)
@@ -122,21 +133,45 @@ def _finish(
     if repeats:
         message = f"Dropped {count(repeats, 'row')} that repeated an earlier row exactly."
         findings.append(Finding("duplicate_rows", "warning", name, message))
+    if table.notes:
+        findings.append(Finding("table_read", "info", name, " ".join(dict.fromkeys(table.notes))))
     by_position = table.kind == "list"
     return make_corpus(name, rows, findings, multilabel=multilabel, by_position=by_position)
 
 
-def locate_clips(table: Table, audio: bool) -> pd.DataFrame:
-    """Return a table's rows with an id, any times in seconds, and with `audio`, a full path."""
+def locate_clips(table: Table, audio: bool) -> Table:
+    """Give each row an id, any times in seconds, and with `audio`, a full path."""
+    table = _with_unknown_speakers(table)
     rows = table.rows
-    needs_paths = audio or "id" not in rows
+    # An id that comes again at other times is that of a recording.
+    is_recording = "id" in rows and "start" in rows and not rows["id"].is_unique
+    is_recording = is_recording and rows["start"].groupby(rows["id"]).nunique().max() > 1
+    needs_paths = audio or is_recording or "id" not in rows
     _refuse_empty_cells(table, needs_paths)
     if audio:
         rows = rows.assign(path=_find_audio(table))
-    times = columns.read_times(table) if needs_paths else {}
-    if "id" not in rows:
+    times = segments.read_times(table) if needs_paths else {}
+    if audio and segments.are_already_cut(rows["path"], times):
+        rows = rows.rename(columns={name: f"source_{name}" for name in times})
+        times = {}
+        table = table.noting("Each file is as long as its clip, so it is heard whole.")
+    if is_recording:
+        rows = rows.assign(path=rows.get("path", rows["id"]), id=make_ids(rows["id"], times))
+    elif "id" not in rows:
         rows = rows.assign(id=make_ids(rows["path"], times))
-    return rows.assign(**times)
+    return replace(table, rows=rows.assign(**times))
+
+
+def _with_unknown_speakers(table: Table) -> Table:
+    """A few empty cells are unknown speakers. Many, or all but one for each, are merged cells."""
+    if "speaker" not in table.rows:
+        return table
+    is_empty = table.rows["speaker"] == ""
+    if not is_empty.any() or is_empty.mean() >= 0.5 or table.rows["speaker"][~is_empty].is_unique:
+        return table
+    speakers = table.rows["speaker"].mask(is_empty, "unknown")
+    table = replace(table, rows=table.rows.assign(speaker=speakers))
+    return table.noting("An empty speaker is read as unknown.")
 
 
 def without_empty_columns(table: Table) -> Table:

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora import deepdialogue
-from tonebench.corpora.catalogue import catalogue
+from tonebench.corpora.catalogue import catalogue, layouts
 from tonebench.corpora.columns import read_required
 from tonebench.corpora.corpus import VOTES
 from tonebench.corpora.files import find_table, is_clutter
@@ -170,18 +170,7 @@ _MSP_COLUMNS = {
     "sex": ["Gender"],
     "split": ["Split_Set"],
 }
-_MSP_CLASSES = {
-    "A": "angry",
-    "C": "contempt",
-    "D": "disgusted",
-    "F": "fearful",
-    "H": "happy",
-    "N": "neutral",
-    "O": "other",
-    "S": "sad",
-    "U": "surprised",
-    "X": None,  # the workers did not agree
-}
+_MSP_CLASSES = {**layouts()["msp-podcast"].codes["label"], "X": None}  # X: no agreement
 # Each rating's column, and its letter in a worker's `...; A:5.000000; V:2.000000; D:5.000000;`.
 _MSP_RATINGS = {
     "arousal": ("EmoAct", "A"),

@@ -18,6 +18,7 @@ from tonebench.corpora.corpus import (
     votes_of,
     with_votes,
 )
+from tonebench.corpora.notations import meaning_of, without_sex
 from tonebench.errors import InputError
 from tonebench.labels import SEPARATOR, fold_text, is_known, label_key
 from tonebench.records import Finding
@@ -53,8 +54,14 @@ class LabelScheme:
         return ": ".join(part for part in (self.description, classes) if part)
 
     def class_of(self, label: str) -> str | None:
-        """Return the class that a label becomes, or None if it is dropped."""
-        return self.targets.get(label_key(label), label if self.keeps_unlisted else None)
+        """Return the class that a label becomes, or None if it is dropped.
+
+        A label that is not listed follows the emotion that it names, as Ärger does angry.
+        """
+        for key in (label_key(label), meaning_of(without_sex(label))):
+            if key in self.targets:
+                return self.targets[key]
+        return label if self.keeps_unlisted else None
 
     def classes(self) -> dict[str, list[str]]:
         """Return each listed class, with the other labels that are merged into it."""

@@ -189,9 +189,9 @@ def _read_corpus(source: object) -> Corpus:
 def _read_table(source: Path | pd.DataFrame, name: str) -> Corpus:
     """Read a table as a corpus's is read, but only for where its audio is."""
     table = tables.read_table(source, {role: own_table.COLUMNS[role] for role in _COLUMNS})
-    table = columns.with_vague_id(own_table.without_empty_columns(table))
+    table = columns.with_id(own_table.without_empty_columns(table))
     table.require("path", "id")
     table = replace(table, rows=table.rows.drop(columns=["speaker", "dialogue"], errors="ignore"))
-    rows = own_table.locate_clips(table, audio=True).reindex(columns=_COLUMNS)
+    rows = own_table.locate_clips(table, audio=True).rows.reindex(columns=_COLUMNS)
     rows, _ = columns.without_repeats(table, rows, "audio")
     return Corpus(name, rows.reset_index(drop=True))

@@ -1,4 +1,4 @@
-"""Listeners' votes in a user's table: a column of counts for each class, or one for each rater.
+"""Listeners' votes in a user's table: a column for each class or rater, or a row for each rater.
 
 `classes` are those that the table's labels or its legend name. The functions append to `notes` a
 sentence about each choice that they make.
@@ -6,11 +6,12 @@ sentence about each choice that they make.
 
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from tonebench.corpora.corpus import check_class_count, merge_columns
+from tonebench.corpora.corpus import VOTES, check_class_count, merge_columns
 from tonebench.corpora.label_cells import find_marks, label_sets
 from tonebench.corpora.label_columns import VOTE_COUNT, columns_without_role, holds_text, is_summary
 from tonebench.labels import class_key, class_names, count_labels, is_known, split_labels
@@ -90,3 +91,29 @@ def count_votes(
                 votes[label] = votes.get(label, 0) + (codes == code) / len(chosen)
     names = class_names({label: column.sum() for label, column in votes.items()})
     return merge_columns(pd.DataFrame(votes, table.rows.index), names).sort_index(axis="columns")
+
+
+def count_rows_as_votes(table: Table, rater: str, classes: Collection[str]) -> Table:
+    """Where a clip has a row for each rater, give it one row with a column for each class's votes.
+
+    Other columns that differ between the raters are dropped, unless they have a role.
+    """
+    rows = table.rows
+    key = [name for name in ("id" if "id" in rows else "path", "start", "end") if name in rows]
+    if "label" not in rows or not key or not rows.duplicated(key).any():
+        return table
+    clips = rows.groupby(key, sort=False).ngroup()
+    answers = rows[[rater, "label"]].assign(clip=clips).drop_duplicates()
+    if answers.groupby("clip")[rater].nunique().max() == 1:
+        return table
+    is_repeated = answers.duplicated(["clip", rater], keep=False)
+    cause = f"one {rater} gives this clip different labels. Keep one, or write both as a|b."
+    table.refuse(is_repeated.reindex(rows.index, fill_value=False), cause)
+
+    notes = [f"Each row is one {rater}'s vote."]
+    votes = count_votes(replace(table, rows=answers), ["label"], classes, notes)
+    votes = votes.groupby(answers["clip"]).sum().reindex(clips).set_axis(rows.index)
+    is_varying = rows.groupby(clips).nunique().max() > 1
+    dropped = [name for name in is_varying.index[is_varying] if name not in table.headers]
+    rows = rows.drop(columns=["label", *dropped]).join(votes.add_prefix(VOTES).astype("str"))
+    return replace(table, rows=rows.drop_duplicates()).noting(*notes)

@@ -1,12 +1,13 @@
 """What a reader should know about a system's predictions."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import pandas as pd
 
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.schemes import built_in
+from tonebench.errors import InputError
 from tonebench.evaluation.predictions import classes_of, rated_targets, scored_classes
 from tonebench.evaluation.rating_checks import check_constant, check_scales
 from tonebench.records import Finding
@@ -34,12 +35,28 @@ def system_findings(
 def _check_pretrained(system: str, corpus: str, rows: pd.DataFrame) -> Iterator[Finding]:
     predicted = Counter(rows["prediction"].dropna())
     classes = classes_of(rows)
+    require_shared_classes(system, corpus, predicted, classes)
     yield from missing_predictions(system, corpus, rows)
     yield from unknown_classes(system, corpus, predicted, classes, multilabel=False)
     possible = {*predicted, *scored_classes(rows)}
     if lacking := [label for label in classes if label not in possible]:
         message = f"{system} never answers {listing(lacking)}, so all such clips count as wrong."
         yield Finding("fewer_classes", "warning", corpus, message)
+
+
+def require_shared_classes(
+    system: str, corpus: str, predicted: Collection[str], classes: Collection[str]
+) -> None:
+    """Refuse two sides that each have their own names for nearly all classes."""
+    shared = set(predicted) & set(classes)
+    if 3 * len(shared) > min(len(predicted), len(classes)) or len(predicted) < 2:
+        return
+    raise InputError(
+        f"{system} answers {listing(sorted(predicted), limit=8)}, and the classes of {corpus} are "
+        f"{listing(sorted(classes), limit=8)}. They share {listing(sorted(shared)) or 'none'}, so "
+        "a score would say nothing. Translate either side with a legend, as in --legend "
+        "CODE=CLASS,..., or choose common classes with --scheme."
+    )
 
 
 def missing_predictions(system: str, corpus: str, rows: pd.DataFrame) -> Iterator[Finding]:

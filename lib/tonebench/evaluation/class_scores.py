@@ -16,6 +16,7 @@ from tonebench.tables.text import to_numbers
 # "" is a column with only the class's name, which may also hold the true labels.
 _AFFIXES = (
     *("p", "prob", "probs", "proba", "probability", "probabilities", "pr", "posterior"),
+    "posteriors",
     *("score", "scores", "confidence", "conf", "logit", "logits"),
     *("prediction", "predictions", "predicted", "pred", "", "label", "labels"),
 )

@@ -13,6 +13,7 @@ import pandas as pd
 from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import Corpus, check_class_count, grouped_by, groups_of, merge_columns
 from tonebench.corpora.folds import Fold
+from tonebench.corpora.notations import ClassMatcher, letter_codes
 from tonebench.corpora.scales import (
     CORPUS_OPTION,
     OPTION,
@@ -26,7 +27,7 @@ from tonebench.corpora.splits import SplitSpec, make_split
 from tonebench.corpora.targets import can_learn_from, ratings_of, without_truth
 from tonebench.errors import InputError
 from tonebench.evaluation.predictions import BASELINE, TRUE, classes_of, probability_columns
-from tonebench.labels import class_key, class_names, class_number, is_known
+from tonebench.labels import class_names, class_number, is_known
 from tonebench.progress import Bar
 from tonebench.records import stack_predictions
 from tonebench.systems.pretrained import LEGEND_ADVICE
@@ -89,7 +90,7 @@ class FoldModel:
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return the labels beside the answers, and the probabilities."""
         classes = sorted({*self.train["label"], *corpus.class_counts})
-        names = _match_class_names(output, classes, self.system.name, corpus.name)
+        names = _match_class_names(output, classes, self.system.name, corpus)
         predicted = map_distinct(output["prediction"], names.__getitem__)
         answers = clips[["label"]].assign(prediction=predicted)
         return answers, _probabilities(output, names, classes).add_prefix("p_")
@@ -268,22 +269,22 @@ def _predict_folds(models: list[FoldModel], audit: Audit, clips: pd.DataFrame) -
 
 
 def _match_class_names(
-    output: pd.DataFrame, classes: list[str], system: str, corpus: str
+    output: pd.DataFrame, classes: list[str], system: str, corpus: Corpus
 ) -> dict[str, str]:
     """Map a system's labels to the corpus's spelling. One that is no class keeps its name."""
     labels = Counter(dict.fromkeys(probability_columns(output), 0))
     labels.update(output["prediction"].value_counts().to_dict())
     check_class_count(labels, system)
-    in_corpus = {class_key(name): name for name in classes}
+    matcher = ClassMatcher(classes, letter_codes(corpus))
     standard = class_names(labels)
-    names = {label: in_corpus.get(class_key(label), standard[label]) for label in labels}
+    names = {label: matcher.find(label) or standard[label] for label in labels}
     if labels and not any(name in classes or is_known(name) for name in names.values()):
         advice = (
             LEGEND_ADVICE if any(map(class_number, labels)) else "Use the same names on both sides."
         )
         raise InputError(
-            f"None of the answers of {system} ({listing(sorted(labels))}) is a class of {corpus} "
-            f"({listing(classes)}). {advice}"
+            f"None of the answers of {system} ({listing(sorted(labels))}) is a class of "
+            f"{corpus.name} ({listing(classes)}). {advice}"
         )
     return names
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,12 @@ from tonebench.corpora.annotations import describe_legend, labels_from_flags
 from tonebench.corpora.corpus import Corpus, check_class_count, relabel, votes_of
 from tonebench.corpora.label_cells import label_sets
 from tonebench.corpora.legend import LEGEND_ADVICE, NO_ANSWER, ORUK, Legend
+from tonebench.corpora.notations import ClassMatcher, letter_codes, names_an_emotion, without_sex
 from tonebench.corpora.targets import is_usual_target
 from tonebench.errors import InputError
 from tonebench.evaluation import class_scores
-from tonebench.labels import class_key, class_names, class_number, count_labels, is_known
+from tonebench.evaluation.free_text import is_reply, read_reply
+from tonebench.labels import class_key, class_names, class_number, count_labels
 from tonebench.records import Finding, Json, Severity
 from tonebench.tables import Table, map_distinct
 from tonebench.tables.text import to_numbers
@@ -46,17 +49,22 @@ class Vocabulary:
         self.corpus_is_numbered = all(map(class_number, corpus.class_counts))
         # A system may also answer in the scheme's classes, or in those that only have votes.
         classes = [*scheme_classes, *corpus.class_counts, *votes_of(corpus.clips[:0])]
-        self._classes = {class_key(name): name for name in classes}
-        self.legend = legend
-        if not legend and table.kind != "table" and not self.corpus_is_numbered:
+        self._matcher = ClassMatcher(classes, letter_codes(corpus))
+        self.legend = legend or corpus.legend
+        if not self.legend and table.kind != "table" and not self.corpus_is_numbered:
             self.legend = ORUK  # a bare list of numbers is in oruk-bench's format
 
     def in_corpus(self, label: str) -> bool:
-        return class_key(self.legend.name(label)) in self._classes
+        return self._matcher.find(self.legend.name(label)) is not None
+
+    def words(self) -> list[str]:
+        """List the names by which a reply may give a class."""
+        meanings = dict.fromkeys(map(without_sex, self._matcher.meanings.values()))
+        return [word for word in meanings if len(word) > 1 and not class_number(word)]
 
     def is_class(self, label: str) -> bool:
         """Tell whether a label is a class of the corpus, a known emotion or a number."""
-        is_emotion = is_known(self.legend.name(label))
+        is_emotion = names_an_emotion(self.legend.name(label))
         return self.in_corpus(label) or is_emotion or bool(class_number(label))
 
     def needs_legend(self, label: str) -> bool:
@@ -65,11 +73,11 @@ class Vocabulary:
     def translate(self, counts: Counter[str]) -> dict[str, str]:
         """Map each label to the corpus's spelling, else the usual one. -1, no answer, gets ""."""
         usual = class_names({self.legend.name(label): times for label, times in counts.items()})
-        spellings = {NO_ANSWER: ""} | self._classes
         names = {}
         for label in counts:
             name = self.legend.name(label)
-            names[label] = spellings.get(class_key(name), usual[name])
+            otherwise = "" if class_key(name) == NO_ANSWER else usual[name]
+            names[label] = self._matcher.find(name) or otherwise
         return names
 
     def check(self, counts: Counter[str], source: str) -> None:
@@ -88,8 +96,8 @@ class Vocabulary:
                 f"{source} gives class numbers ({predicted}), and nothing says which class each "
                 f"is. Give the legend, {LEGEND_ADVICE}"
             )
-        names_an_emotion = any(map(is_known, labels)) and not self.corpus_is_numbered
-        if not names_an_emotion and not any(map(self.in_corpus, labels)):
+        has_emotion = any(map(names_an_emotion, labels)) and not self.corpus_is_numbered
+        if not has_emotion and not any(map(self.in_corpus, labels)):
             raise InputError(
                 f"None of the answers in {source} ({predicted}) is a class of {corpus} "
                 f"({classes}). Translate either side with --legend CODE=CLASS,... or, if the wrong "
@@ -124,6 +132,7 @@ class ColumnReader:
         self.findings: list[Finding] = []
         self.provenance: Json = {}
         self.classes: tuple[str, ...] = ()
+        self._is_unparsed = pd.Series(False, table.rows.index)
 
     def read(self) -> pd.DataFrame:
         """Return `prediction` and `status`, and any `confidence`, `p_<class>` and `truth`."""
@@ -136,6 +145,8 @@ class ColumnReader:
         else:
             rows = self._single_label_rows(predicted, scores)
 
+        if self._is_unparsed.any():
+            rows["status"] = rows["status"].mask(self._is_unparsed, "unparsed")
         failures = stated_failures(self._table)
         if failures is not None:
             rows["status"] = failures.fillna(rows["status"])
@@ -156,6 +167,14 @@ class ColumnReader:
         """Refuse labels of unknown meaning, and report a numbering, as it could be a wrong one."""
         self._vocabulary.check(counts, self._table.source)
         legend = self._vocabulary.legend
+        pairs = [
+            f"{label} as {name}"
+            for label, name in sorted(self._vocabulary.translate(counts).items())
+            if name and class_key(legend.name(label)) != class_key(name)
+        ]
+        if pairs:
+            text = f"writes classes in another way, and was read so: {listing(pairs, limit=12)}. "
+            self._report("classes_matched", "info", text + "To read them otherwise, give --legend.")
         is_numbered = self._vocabulary.corpus_is_numbered or legend.covers(counts)
         if is_numbered and "numbering" not in self.provenance:
             numbering = describe_legend(legend) if legend else "the corpus's numbers"
@@ -221,6 +240,7 @@ class ColumnReader:
         if "prediction" not in rows and any(map(is_usual_target, rows)):
             raise InputError(f"{self._table.lacks('prediction')} For ratings, add --target.")
         self._table.require("prediction")
+        self._parse_replies()
         labels = self._read_labels("prediction", check=True)
         if is_ambiguous and not self._are_predictions(labels, scores):
             text = f"repeats the labels under {self._header('prediction')}, so its scores decide."
@@ -228,6 +248,33 @@ class ColumnReader:
             return None
         self.provenance["answer_column"] = self._table.headers["prediction"]
         return labels
+
+    def _parse_replies(self) -> None:
+        """Put its label in the place of each reply in the model's own words, or else nothing."""
+        table = self._table
+        vocabulary = self._vocabulary
+        cells = table.rows["prediction"]
+        replies = [cell for cell in cells.unique() if is_reply(cell)]
+        replies = [cell for cell in replies if not vocabulary.is_class(cell)]
+        if not replies or self._corpus.multilabel:
+            return
+        words = vocabulary.words()
+        labels = {reply: read_reply(reply, words) or "" for reply in replies}
+        parsed = map_distinct(cells, lambda cell: labels.get(cell, cell))
+        if parsed.eq("").all():
+            raise InputError(
+                f"No reply under {self._header('prediction')} in {table.source} gives one class of "
+                f"{self._corpus.name}. The first is {replies[0]!r:.80}. "
+                + table.advice("prediction")
+            )
+        self._is_unparsed = parsed.eq("") & cells.ne("")
+        self._table = replace(table, rows=table.rows.assign(prediction=parsed))
+        unparsed = int(self._is_unparsed.sum())
+        text = (
+            f"answers {count(int(cells.isin(replies).sum()), 'clip')} in its own words. Each "
+            f"counts as the one class that it asserts, and {unparsed:,} assert none or several."
+        )
+        self._report("replies_parsed", "warning" if unparsed else "info", text)
 
     def _equals_y_true(self, labels: pd.Series) -> bool:
         return bool(labels.eq(self._y_true.fillna("")).all())

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -10,24 +11,25 @@ import numpy as np
 import pandas as pd
 
 from tonebench.cache import hash_file
-from tonebench.corpora import columns
+from tonebench.corpora import columns, segments
 from tonebench.corpora.catalogue import corpus_key
 from tonebench.corpora.corpus import Corpus
 from tonebench.corpora.joining import Join, join_corpora
 from tonebench.corpora.legend import Legend
-from tonebench.corpora.scales import Scale
 from tonebench.corpora.targets import USUAL_TARGETS
 from tonebench.errors import InputError
+from tonebench.evaluation.file_names import FileEntry, as_systems
+from tonebench.evaluation.free_text import TAG
 from tonebench.evaluation.prediction_columns import ColumnReader, Vocabulary
 from tonebench.evaluation.rating_files import RatingReader
 from tonebench.evaluation.selection import require_predictions
 from tonebench.evaluation.sources import named_sources, on_disk
+from tonebench.evaluation.system_predictions import SystemPredictions
 from tonebench.folders import expand_user
 from tonebench.records import (
     PREDICTIONS,
     Finding,
     HoldsRecord,
-    Json,
     Record,
     read_exposure,
     read_record,
@@ -35,6 +37,7 @@ from tonebench.records import (
     without_paths,
 )
 from tonebench.tables import Table, read_table, split_sheet
+from tonebench.tables.cells import unpack_cells
 from tonebench.tables.documents import Pairs
 from tonebench.wording import count, listing, suggestion
 
@@ -52,7 +55,10 @@ _COLUMNS = {
     "system": ["system name"],
     **{name: [] for name in ("corpus", "condition", "status", "fold", "exposure", "scheme")},
 }
-_VAGUE_PREDICTION = ("answer", "output", "model output", "result", "response", "hyp", "guess")
+_VAGUE_PREDICTION = (
+    *("answer", "output", "model output", "result", "response", "hyp", "guess"),
+    *("reply", "completion", "generated text", "model response"),
+)
 # The findings of a saved run that its rows alone cannot show.
 _INHERITED_FINDINGS = (
     *("speaker_overlap", "dialogue_overlap", "duplicate_audio", "duplicate_overlap"),
@@ -60,31 +66,6 @@ _INHERITED_FINDINGS = (
     *("trained_on_test", "trained_on_corpus", "exact_copies_only"),
     *("may_be_trained_on_corpus", "head_assumed"),
 )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SystemPredictions:
-    """One system's predictions on one corpus, and what is known of how they were made."""
-
-    system: str
-    corpus: str
-    rows: pd.DataFrame  # id, prediction and status; fold, confidence and p_<class> where known
-    provenance: Json
-    findings: list[Finding] = field(default_factory=list)
-    exposure: str = "undeclared"
-    condition: str = "none"
-    scheme: str | None = None  # the one under which its classes were already merged
-    classes: tuple[str, ...] = ()  # those that it has a column of scores for
-    defines_test_set: bool = False  # it was run on its rows only, so no other clip is missing
-    scales: Mapping[str, Scale] = field(default_factory=dict)  # of its ratings, as declared
-
-    @property
-    def from_file(self) -> bool:
-        """Whether the predictions were read, and not made by a system that ran here."""
-        return "file" in self.provenance
-
-    def __repr__(self) -> str:
-        return f"{self.system} on {self.corpus}: {len(self.rows):,} rows"
 
 
 def read_predictions(
@@ -97,7 +78,7 @@ def read_predictions(
     """Read each system's predictions on each of the corpora that its rows are about."""
     headers = columns.read_column_names(column_names, _OPTION, [*_ROLES, *corpora[0].targets])
     unused = list(headers)
-    predictions = []
+    entries: dict[Corpus, list[FileEntry]] = {corpus: [] for corpus in corpora}
     for number, (full_name, source) in enumerate(named_sources(sources, on_disk), start=1):
         name, candidates = _split_corpus_suffix(full_name, corpora)
         file = _PredictionFile(name, source, number, headers)
@@ -106,11 +87,18 @@ def read_predictions(
             joins = _join_or_refuse(table, candidates)
             for corpus in joins:
                 vocabulary = Vocabulary(table, corpus, legend, scheme_classes)
-                predictions.append(file.read_system(system, table, corpus, joins, vocabulary))
+                predictions = file.read_system(system, table, corpus, joins, vocabulary)
+                entry = FileEntry(predictions, file.path, bool(name), "system" in table.rows)
+                entries[corpus].append(entry)
     if unused:
         role = unused[0]
         raise InputError(f"No prediction file has a column {headers[role]!r} for {_OPTION} {role}.")
-    return predictions
+    return [
+        system
+        for corpus, found in entries.items()
+        if found
+        for system in as_systems(found, len(corpus.clips))
+    ]
 
 
 def check_system_column(table: Table) -> None:
@@ -143,8 +131,10 @@ class _PredictionFile:
     def __init__(self, name: str, source: _Source, number: int, headers: Mapping[str, str]) -> None:
         self._name = name
         self._run: Record | None = None
+        self.path: Path | None = None
         if isinstance(source, str | os.PathLike):
             path = _table_path(source)
+            self.path = path
             file, sheet = split_sheet(path)
             if file.name == PREDICTIONS and stored_run(file.parent):
                 self._run = read_record(file.parent)
@@ -190,6 +180,9 @@ class _PredictionFile:
     ) -> SystemPredictions:
         """Read those of a system's rows that are about this corpus."""
         findings = list(_check_join(system, table, corpus, joins))
+        if table.notes:
+            message = f"{system}: {' '.join(table.notes)}"
+            findings.append(Finding("table_read", "info", corpus.name, message))
         join = joins[corpus]
         if not join.matched.all():
             table = table.subset(join.matched)
@@ -280,12 +273,26 @@ def _read_table(source: Path | pd.DataFrame, headers: Mapping[str, str], name: s
     )
     if "id" in headers and columns.was_used(table, "id", headers["id"]):
         table = replace(table, rows=table.rows.drop(columns="path", errors="ignore"))
-    table = _stack_systems(columns.with_vague_id(table), headers.get("prediction", ""))
+    table = _stack_systems(_with_times(columns.with_id(table)), headers.get("prediction", ""))
     if not table.named(columns.LABEL):
         table = table.find("prediction", _VAGUE_PREDICTION)
+    if "text" in table.rows and table.rows["text"][:1000].str.match(TAG).any():
+        table = table.find("prediction", ["text"])
+    table = unpack_cells(table, ["prediction", *columns.LABEL])
     for role, aliases in {"system": ["model", "model name"], "corpus": ["dataset"]}.items():
         if any(table.rows[column].nunique() > 1 for column in table.named(aliases)):
             table = table.find(role, aliases)
+    return table
+
+
+def _with_times(table: Table) -> Table:
+    """Find any columns of times. Most files need none, so an ambiguous one is no fault."""
+    with suppress(InputError):
+        table = table.find("start", ["onset"])
+        if "start" in table.headers:
+            table = table.find("end", ["offset"])
+        for role, aliases in segments.COLUMNS.items():
+            table = table.find(role, [role]).find(role, aliases)
     return table
 
 
@@ -295,7 +302,7 @@ def _stack_systems(table: Table, header: str) -> Table:
     if len(matches) < 2 or not all(matches) or columns.was_used(table, "prediction", header):
         return table
     labels = table.named(columns.TRUTH + columns.LABEL)
-    shared = table.rows.filter(["id", "path", "corpus", *labels])
+    shared = table.rows.filter(["id", "path", "start", "end", "duration", "corpus", *labels])
     systems = [shared.assign(system=name, prediction=table.rows[name]) for name, *_ in matches]
     return replace(table, rows=pd.concat(systems), headers=table.headers | {"prediction": header})
 

@@ -158,6 +158,7 @@ _TOKEN = re.compile(r"[^\W_]+(?:'t)?|[,;:.!?(/|&+]")
 _NEGATIONS = {"not", "no", "never", "neither", "nor", "non", "than", "instead", "without", "hardly"}
 _NEGATION_ENDS = {"but", "just", "rather", "simply", *",;:.!("}
 _DOUBTS = {"?", "maybe", "perhaps", "possibly", "might", "unsure", "unclear", "uncertain", "guess"}
+_UNDECIDED = re.compile(r"\b(?:cannot|unable|whether|if|could be|hard to|difficult to)\b")
 # The only other words that may stand around the label.
 _FILLERS = {
     *("the", "a", "this", "it", "is", "s", "are", "they", "he", "she", "of", "in", "as"),
@@ -175,10 +176,13 @@ def before_label(reply: str) -> str:
     return reply[: fields[-1].start()] if fields else reply
 
 
-def parse_label(reply: str, classes: Sequence[str], cut_off: bool = False) -> str | None:
+def parse_label(
+    reply: str, classes: Sequence[str], cut_off: bool = False, any_wording: bool = False
+) -> str | None:
     """Return the class that a reply gives, or None. `cut_off` says that it ran out of tokens.
 
-    The last label field decides. Without one, the reply must say nothing but its label.
+    The last label field decides. Without one, the reply must say nothing but its label or, with
+    `any_wording`, assert one label and no other.
 
     >>> [parse_label(text, ["angry", "happy"]) for text in ("FINAL_LABEL: Anger.", "unhappy")]
     ['angry', None]
@@ -199,10 +203,14 @@ def parse_label(reply: str, classes: Sequence[str], cut_off: bool = False) -> st
         value = text
     if len(value) > MAX_VALUE_CHARACTERS:
         return None
-    return _find_label(value.strip(), classes, may_explain=bool(fields))
+    if any_wording and _UNDECIDED.search(value):
+        return None
+    return _find_label(value.strip(), classes, bool(fields), any_wording)
 
 
-def _find_label(value: str, classes: Sequence[str], may_explain: bool) -> str | None:
+def _find_label(
+    value: str, classes: Sequence[str], may_explain: bool, any_wording: bool
+) -> str | None:
     """Return the one class that a text asserts. Any explanation after it must not contradict it."""
     spellings = {_split_words(name): name for name in classes}
     if _split_words(value) in spellings:
@@ -210,7 +218,7 @@ def _find_label(value: str, classes: Sequence[str], may_explain: bool) -> str | 
 
     explanation = _EXPLANATION.search(value) if may_explain else None
     end = explanation.start() if explanation else len(value)
-    claim = _read_mentions(value[:end], spellings, allow_any_word=False)
+    claim = _read_mentions(value[:end], spellings, allow_any_word=any_wording)
     reason = _read_mentions(value[end:], spellings, allow_any_word=True)
     if claim is None or reason is None:
         return None

@@ -1,6 +1,6 @@
 """Read a file's cells, telling its format from its content and not from its name.
 
-Parquet and NumPy files are read here. Delimited text, JSON and Excel each have a module.
+Parquet and NumPy files are read here. The other formats each have a module.
 """
 
 import io
@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from tonebench.errors import InputError
+from tonebench.tables.arff_file import is_arff, read_arff
 from tonebench.tables.delimited import read_delimited
 from tonebench.tables.encoding import decode
 from tonebench.tables.grid import (
@@ -25,6 +26,7 @@ from tonebench.tables.grid import (
     table_from_labels,
 )
 from tonebench.tables.json_rows import is_json, read_json
+from tonebench.tables.tiers import read_tiers
 from tonebench.tables.workbook import read_workbook, split_sheet
 from tonebench.wording import first_line, listing
 
@@ -66,6 +68,10 @@ def read_file(path: Path, header_score: HeaderScore) -> RawTable:
     del content  # a large file is kept in one form at a time
     if is_json(text):
         return read_json(text, source, header_score)
+    if is_arff(text):
+        return read_arff(text, source, header_score)
+    if tiers := read_tiers(text, path, source):
+        return tiers
     utf8 = text.encode()
     del text
     return read_delimited(utf8, source, header_score)

@@ -25,6 +25,7 @@ MAX_DEPTH = 32  # of nesting, in JSON and YAML
 _CHUNK_ROWS = 250  # so few live Python objects that the garbage collector rarely runs
 _SPACES = " \t\r\n\xa0\ufeff\u200b\u2009\u202f\u3000"  # trimmed from both ends of a cell
 
+_Sequence = list | tuple | np.ndarray | set | frozenset
 Row = tuple[int, Sequence[str]]  # its number as the user's editor shows it, and its cells
 HeaderScore = Callable[[Sequence[str]], int]  # how many known columns a row's cells name
 # A list has no ids, so its id column counts rows from 0. A selection is a list with ids.
@@ -38,6 +39,7 @@ class RawTable:
     cells: pd.DataFrame  # the header and any title rows too, indexed by row number
     kind: TableKind = "table"
     widths: Sequence[int] = ()  # each row's number of cells, where a separator decides that
+    has_tiers: bool = False  # its rows are those that `tiers` describes
 
 
 def check_size(source: str, rows: int = 0, columns: int = 0, size: int = 0) -> None:
@@ -53,11 +55,11 @@ def check_size(source: str, rows: int = 0, columns: int = 0, size: int = 0) -> N
 
 
 def as_text(value: object) -> str:
-    """Return a value as a cell's text. A list becomes JSON, and a missing value is empty."""
+    """Return a value as a cell's text: JSON for a list or a mapping, and empty if missing."""
     if isinstance(value, str):
         return value
-    if isinstance(value, list | tuple | np.ndarray | set | frozenset):
-        return json.dumps([as_text(item) for item in value], ensure_ascii=False)
+    if isinstance(value, _Sequence | dict):
+        return json.dumps(_with_text_inside(value, MAX_DEPTH), ensure_ascii=False)
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if pd.api.types.is_scalar(value) and pd.isna(value):
@@ -65,6 +67,16 @@ def as_text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))  # a column of integers turns to floats once it has a gap
     return str(value)
+
+
+def _with_text_inside(value: object, depth: int) -> object:
+    if depth < 0:
+        raise InputError(f"A cell nests over {MAX_DEPTH} levels deep, the limit.")
+    if isinstance(value, dict):
+        return {as_text(name): _with_text_inside(item, depth - 1) for name, item in value.items()}
+    if isinstance(value, _Sequence):
+        return [_with_text_inside(item, depth - 1) for item in value]
+    return as_text(value)
 
 
 def best_header_score(rows: Iterable[Row], header_score: HeaderScore) -> int:

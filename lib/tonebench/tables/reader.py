@@ -18,11 +18,13 @@ from tonebench.tables.grid import (
     table_from_frame,
 )
 from tonebench.tables.text import to_numbers
+from tonebench.tables.tiers import choose_tiers
 from tonebench.wording import listing
 
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json", ".parquet")
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json", ".parquet", ".arff")
 UNNAMED = "(unnamed)"  # the first column without a name, which is often an index
 
+_TIER_ADVICE = "To choose a tier, have `emotion` in its name and in no other's."
 _TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean")
 
 
@@ -39,6 +41,7 @@ class Table:
     kind: TableKind = "table"
     option: str = ""  # the option with which a user names its columns
     headers: dict[str, str] = field(default_factory=dict)  # the file's name for each role's column
+    notes: tuple[str, ...] = ()  # sentences on how it was read, for a finding
 
     def named(self, names: Iterable[str]) -> list[str]:
         """Return the columns that have one of these names and no role yet."""
@@ -99,6 +102,10 @@ class Table:
         rows = self.rows.assign(id=np.arange(len(self.rows))).astype({"id": "str"})
         return replace(self, rows=rows, kind="list", headers=self.headers | {"id": "id"})
 
+    def noting(self, *notes: str) -> "Table":
+        """Return the table with further sentences on how it was read."""
+        return replace(self, notes=(*self.notes, *notes))
+
     def subset(self, rows: pd.Series | np.ndarray) -> "Table":
         """Return the table with only the rows that a mask marks."""
         return replace(self, rows=self.rows[rows])
@@ -134,6 +141,14 @@ def read_table(
         raw = read_file(source, header_score)
 
     table = Table(_rows_below_header(raw, name, header_score), name, folder, raw.kind, option)
+    if raw.has_tiers:
+        role = "prediction" if "prediction" in columns else "label"
+        tier = user_names.get(role)
+        advice = f"Choose the tier with {option} {role}=NAME." if option else _TIER_ADVICE
+        rows, notes = choose_tiers(table.rows, tier, name, advice)
+        table = replace(table, rows=rows.rename(columns={"label": tier or "label"})).noting(*notes)
+    if table.named(["onset"]):  # then an offset is the end, and not the start as in NeMo
+        table = table.find("end", ["offset"]) if "end" in columns else table
     for role, header in user_names.items():
         table = table.find(role, [header])
     for role, aliases in columns.items():
@@ -165,6 +180,8 @@ def _rows_below_header(raw: RawTable, source: str, header_score: HeaderScore) ->
     if not is_filled.any():
         raise InputError(f"{source} is empty.")
     header_position, header = _find_header(raw.cells, is_filled, header_score)
+    if raw.has_tiers and len(raw.cells) > 1:
+        return raw.cells[1:].set_axis(raw.cells.iloc[0].tolist(), axis="columns")
 
     body = raw.cells.iloc[header_position + 1 :]
     differs_from_header = (body != header).any(axis="columns")  # joined files repeat the header

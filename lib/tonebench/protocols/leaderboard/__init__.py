@@ -25,12 +25,12 @@ from tonebench.corpora.targets import Targets, read_targets
 from tonebench.errors import InputError
 from tonebench.evaluation.prediction_files import (
     PredictionSources,
-    SystemPredictions,
     read_predictions,
 )
 from tonebench.evaluation.predictions import scored_classes
 from tonebench.evaluation.recording import stamp_record, system_provenance, without_unused
 from tonebench.evaluation.sources import Corpora, named_corpora, named_sources, on_disk
+from tonebench.evaluation.system_predictions import SystemPredictions
 from tonebench.metrics.classification import headline_metrics
 from tonebench.metrics.ratings import RANKABLE
 from tonebench.protocols import holdout

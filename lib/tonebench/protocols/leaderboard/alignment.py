@@ -11,11 +11,11 @@ import pandas as pd
 from tonebench.corpora import scales
 from tonebench.corpora.annotations import labels_from_flags
 from tonebench.corpora.corpus import Corpus, describe, grouped_by, groups_of, relabel
-from tonebench.corpora.schemes import OWN, LabelScheme
+from tonebench.corpora.notations import meaning_of, without_sex
+from tonebench.corpora.schemes import OWN, LabelScheme, apply_scheme
 from tonebench.corpora.splits import ROLES
 from tonebench.corpora.targets import has_truth, ratings_of
 from tonebench.errors import InputError
-from tonebench.evaluation.prediction_files import SystemPredictions
 from tonebench.evaluation.predictions import (
     BASELINE,
     TRUE,
@@ -24,7 +24,8 @@ from tonebench.evaluation.predictions import (
     without_probabilities,
 )
 from tonebench.evaluation.scorer import binarise
-from tonebench.labels import SEPARATOR, count_labels, fold_text
+from tonebench.evaluation.system_predictions import SystemPredictions
+from tonebench.labels import SEPARATOR, count_labels, fold_text, label_key
 from tonebench.metrics.multilabel import THRESHOLD_FOLDS, held_out_thresholds
 from tonebench.protocols.leaderboard import checks
 from tonebench.records import Finding, by_severity, read_exposure
@@ -113,10 +114,15 @@ def align_systems(
     seed: int,
 ) -> Leaderboard:
     """Return the leaderboard with these systems, each with a row for every clip that is scored."""
+    checks.require_comparable(board.corpus.name, board.scheme, entries)
+    board = _without_sexes(board, entries)
     corpus = board.corpus
-    checks.require_comparable(corpus.name, board.scheme, entries)
     clips, subset_findings = _select_subset(corpus, subset)
-    clips, unranked, clip_findings = _choose_test_set(corpus.name, clips, entries, shared_clips)
+    if not subset and not shared_clips:
+        clips, subset_findings = _answered_splits(corpus, entries)
+    clips, unranked, clip_findings = _choose_test_set(
+        corpus.name, clips, entries, shared_clips, is_chosen=bool(subset)
+    )
     board = replace(board, clips=clips, unranked=unranked)
     if not (board.classes or corpus.targets):
         raise InputError(f"None of the chosen clips of {corpus.name} has a label.")
@@ -181,10 +187,40 @@ def _select_subset(corpus: Corpus, subset: Pairs) -> tuple[pd.DataFrame, list[Fi
     return clips, [Finding("not_comparable", "warning", corpus.name, message)]
 
 
+def _answered_splits(
+    corpus: Corpus, entries: Sequence[SystemPredictions]
+) -> tuple[pd.DataFrame, list[Finding]]:
+    """Leave out each split in which no file answers any clip."""
+    clips = corpus.clips
+    if "split" not in clips or any(entry.defines_test_set for entry in entries):
+        return clips, []
+    ids = pd.concat(entry.rows["id"] for entry in entries)
+    is_kept = clips["split"].isin(clips["split"].take(positions(ids, clips["id"])).unique())
+    if is_kept.all():
+        return clips, []
+    answered = sorted(clips["split"][is_kept].unique())
+    every = SEPARATOR.join(sorted(clips["split"].dropna().unique()))
+    message = (
+        f"The predictions are only for the split {listing(answered)}, so only its "
+        f"{is_kept.sum():,} of {len(clips):,} clips are scored. To count the others as wrong, "
+        f"pass --subset 'split={every}'."
+    )
+    if all(name.casefold() in ROLES for name in answered):
+        return clips[is_kept], [Finding("untested_clips", "info", corpus.name, message)]
+    return clips[is_kept], [Finding("not_comparable", "warning", corpus.name, message)]
+
+
 def _choose_test_set(
-    corpus: str, clips: pd.DataFrame, entries: Sequence[SystemPredictions], shared_clips: bool
+    corpus: str,
+    clips: pd.DataFrame,
+    entries: Sequence[SystemPredictions],
+    shared_clips: bool,
+    is_chosen: bool,
 ) -> tuple[pd.DataFrame, list[str], list[Finding]]:
-    """Return the clips to score, the systems that cannot be ranked on them, and findings."""
+    """Return the clips to score, the systems that cannot be ranked on them, and findings.
+
+    Unless the user has chosen the clips, most of them must have a prediction.
+    """
     has_row = {entry.system: positions(clips["id"], entry.rows["id"]) >= 0 for entry in entries}
     if shared_clips:
         kept = np.all(list(has_row.values()), axis=0)
@@ -200,6 +236,14 @@ def _choose_test_set(
         findings.append(Finding("not_comparable", "warning", corpus, message))
 
     attempted = int((np.any(list(has_row.values()), axis=0) & kept).sum())
+    labelled = has_truth(clips).to_numpy() & kept
+    answered = int((np.any(list(has_row.values()), axis=0) & labelled).sum())
+    if not is_chosen and 2 * answered < labelled.sum():
+        raise InputError(
+            f"The predictions have rows for only {answered:,} of the {labelled.sum():,} labelled "
+            f"clips of {corpus}, so a score on all would say little. Score just those with "
+            "--shared-clips, or name the clips that count with --subset COLUMN=VALUE."
+        )
     unranked = []
     for system, present in has_row.items():
         rows = (present & kept).sum()
@@ -270,6 +314,28 @@ def _align_ratings(entry: SystemPredictions, corpus: Corpus, clips: pd.DataFrame
 
 
 # The same classes
+
+
+def _without_sexes(board: Leaderboard, entries: Sequence[SystemPredictions]) -> Leaderboard:
+    """Where one side has classes such as female_angry and another has angry, score the emotions."""
+    if board.scheme is not OWN or board.corpus.targets or board.corpus.multilabel:
+        return board
+    sides = [list(board.corpus.class_counts)]
+    sides += [[*entry.rows["prediction"].dropna().unique(), *entry.classes] for entry in entries]
+    have_sexes = {all(without_sex(label) != label for label in side) for side in sides if side}
+    if len(have_sexes) == 1:
+        return board
+    labels = [label for side in sides for label in side if without_sex(label) != label]
+    targets = {label_key(label): meaning_of(without_sex(label)) for label in labels}
+    scheme = LabelScheme("without-sex", "", targets, keeps_unlisted=True)
+    message = (
+        f"Only one side joins the speaker's sex to the emotion, as in {labels[0]}, so only the "
+        "emotions are scored. To score both, write every side so."
+    )
+    corpus = apply_scheme(board.corpus, scheme)
+    finding = Finding("classes_matched", "info", corpus.name, message)
+    corpus = replace(corpus, findings=(*corpus.findings, finding))
+    return replace(board, corpus=corpus, scheme=scheme, clips=corpus.clips)
 
 
 def _apply_scheme(

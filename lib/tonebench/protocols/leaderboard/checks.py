@@ -13,9 +13,9 @@ from tonebench.corpora.schemes import OWN, LabelScheme
 from tonebench.corpora.splits import ROLES
 from tonebench.corpora.targets import has_truth
 from tonebench.errors import InputError
-from tonebench.evaluation.checks import missing_predictions, unknown_classes
-from tonebench.evaluation.prediction_files import SystemPredictions
+from tonebench.evaluation.checks import missing_predictions, require_shared_classes, unknown_classes
 from tonebench.evaluation.rating_checks import check_constant, check_scales
+from tonebench.evaluation.system_predictions import SystemPredictions
 from tonebench.labels import count_labels
 from tonebench.records import Finding
 from tonebench.tables import map_distinct, positions
@@ -72,6 +72,7 @@ def check_system(
 ) -> Iterator[Finding]:
     """Check an aligned system, which can predict `known_classes` of the leaderboard's `classes`."""
     predicted = count_labels(entry.rows["prediction"].value_counts(), corpus.multilabel)
+    require_shared_classes(entry.system, entry.corpus, predicted, classes)
     yield from missing_predictions(entry.system, entry.corpus, entry.rows)
     yield from unknown_classes(entry.system, entry.corpus, predicted, classes, corpus.multilabel)
     if lacking := [label for label in classes if label not in known_classes]:
