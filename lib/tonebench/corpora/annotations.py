@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tonebench.corpora.corpus import VOTES, merge_columns, plurality, with_votes
-from tonebench.corpora.label_cells import find_marks, label_sets, refuse_ratings
+from tonebench.corpora.label_cells import find_marks, find_no_agreement, label_sets, refuse_ratings
 from tonebench.corpora.label_columns import (
     INDICATOR,
     columns_without_role,
@@ -40,6 +40,10 @@ from tonebench.wording import count, listing
 _MAX_CODES = 12  # more whole numbers than this, with no legend, may be points on a scale
 # A column such as pred_sad holds no true labels.
 _PREDICTED = re.compile(r"(?:p|pred\w*?|prob\w*?|scores?)[ _.:-]", re.IGNORECASE)
+
+
+class NoLabels(InputError):
+    """A table has no column of labels, votes or indicators."""
 
 
 def read_annotations(
@@ -92,6 +96,15 @@ def read_annotations(
         rows = table.rows
 
     labels = _check_labelled(table, labels, votes, multilabel, notes)
+    if not multilabel and (marks := find_no_agreement(written, legend)):
+        if len(marks) == len(written):
+            raise InputError(f"{table.source} gives no clip a label.")
+        notes.append(
+            f"{listing(marks)} means no agreement, which leaves "
+            f"{count(sum(written.pop(mark) for mark in marks), 'clip')} without a label. If it is "
+            f"a class, name it with --legend {marks[0]}=CLASS."
+        )
+        labels = labels.mask(labels.isin(marks))
     findings = [Finding("labels_read", "info", corpus, " ".join(notes))] if notes else []
     if doubts := list(_doubts(written, votes, legend)):
         message = " ".join([*doubts, "Each counts as a class, unless a scheme drops it."])
@@ -157,7 +170,7 @@ def _find_indicators(table: Table) -> list[str]:
     if len(columns) < 2:
         columns = [name for name in candidates if is_known(name) or _is_binary(table.rows[name])]
     if len(columns) < 2:
-        table.require("label")
+        raise NoLabels(table.lacks("label"))
     return columns
 
 

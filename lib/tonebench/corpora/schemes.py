@@ -18,6 +18,7 @@ from tonebench.corpora.corpus import (
     votes_of,
     with_votes,
 )
+from tonebench.corpora.notations import meaning_of, without_sex
 from tonebench.errors import InputError
 from tonebench.labels import SEPARATOR, fold_text, is_known, label_key
 from tonebench.records import Finding
@@ -53,8 +54,14 @@ class LabelScheme:
         return ": ".join(part for part in (self.description, classes) if part)
 
     def class_of(self, label: str) -> str | None:
-        """Return the class that a label becomes, or None if it is dropped."""
-        return self.targets.get(label_key(label), label if self.keeps_unlisted else None)
+        """Return the class that a label becomes, or None if it is dropped.
+
+        A label that is not listed follows the emotion that it names, as Ärger does angry.
+        """
+        for key in (label_key(label), meaning_of(without_sex(label))):
+            if key in self.targets:
+                return self.targets[key]
+        return label if self.keeps_unlisted else None
 
     def classes(self) -> dict[str, list[str]]:
         """Return each listed class, with the other labels that are merged into it."""
@@ -182,6 +189,8 @@ def apply_scheme(corpus: Corpus, scheme: LabelScheme) -> Corpus:
     """Return the corpus in the scheme's classes, with findings that count every change."""
     if scheme is OWN:
         return corpus
+    if corpus.targets:
+        raise InputError(f"A scheme merges classes, and {corpus.name} is scored on ratings.")
     votes = votes_of(corpus.clips)
     class_of = {label: scheme.class_of(label) for label in [*corpus.class_counts, *votes.columns]}
     unmatched = list(_check_spelling(corpus.name, list(class_of), scheme))

@@ -6,14 +6,16 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from tonebench.corpora.checks import check_confound, check_intervals, synthetic
+from tonebench.corpora.checks import check_confound, check_intervals, check_rated, synthetic
 from tonebench.corpora.corpus import Corpus, relabel
 from tonebench.corpora.groups import is_among
 from tonebench.corpora.schemes import OWN, LabelScheme
 from tonebench.corpora.splits import ROLES
+from tonebench.corpora.targets import has_truth
 from tonebench.errors import InputError
-from tonebench.evaluation.checks import missing_predictions, unknown_classes
-from tonebench.evaluation.prediction_files import SystemPredictions
+from tonebench.evaluation.checks import missing_predictions, require_shared_classes, unknown_classes
+from tonebench.evaluation.rating_checks import check_constant, check_scales
+from tonebench.evaluation.system_predictions import SystemPredictions
 from tonebench.labels import count_labels
 from tonebench.records import Finding
 from tonebench.tables import map_distinct, positions
@@ -70,6 +72,7 @@ def check_system(
 ) -> Iterator[Finding]:
     """Check an aligned system, which can predict `known_classes` of the leaderboard's `classes`."""
     predicted = count_labels(entry.rows["prediction"].value_counts(), corpus.multilabel)
+    require_shared_classes(entry.system, entry.corpus, predicted, classes)
     yield from missing_predictions(entry.system, entry.corpus, entry.rows)
     yield from unknown_classes(entry.system, entry.corpus, predicted, classes, corpus.multilabel)
     if lacking := [label for label in classes if label not in known_classes]:
@@ -81,6 +84,16 @@ def check_system(
         yield Finding("fewer_classes", "warning", entry.corpus, message)
     if "numbering" in entry.provenance and not corpus.multilabel:
         yield from _check_legend(entry)
+    if entry.from_file and "fold" in entry.rows and "speaker" in corpus.clips:
+        yield from _check_fold_column(entry)
+
+
+def check_ratings(entry: SystemPredictions, corpus: Corpus) -> Iterator[Finding]:
+    """Check an aligned system that predicts ratings."""
+    yield from missing_predictions(entry.system, entry.corpus, entry.rows)
+    yield from check_constant(entry.system, entry.corpus, entry.rows)
+    if entry.from_file or not entry.provenance.get("learns", True):
+        yield from check_scales(entry.system, corpus, entry.rows, entry.scales)
     if entry.from_file and "fold" in entry.rows and "speaker" in corpus.clips:
         yield from _check_fold_column(entry)
 
@@ -140,9 +153,11 @@ def check_test_set(
     corpus: Corpus, clips: pd.DataFrame, reported: Collection[str]
 ) -> Iterator[Finding]:
     """Check the scored clips, but for the kinds of finding that an audit has already `reported`."""
-    labelled = clips.dropna(subset="label")
+    labelled = clips[has_truth(clips)]
     findings = list(check_intervals(corpus.name, labelled, corpus.multilabel))
-    if not corpus.multilabel and labelled["label"].nunique() == 1:
+    if corpus.targets:
+        findings += check_rated(corpus.name, labelled)
+    elif not corpus.multilabel and labelled["label"].nunique() == 1:
         label = labelled["label"].iloc[0]
         message = f"Every clip has the label {label!r}, so guessing it is perfect."
         findings.append(Finding("one_class", "warning", corpus.name, message))
