@@ -8,9 +8,12 @@ import pandas as pd
 import pytest
 
 from tests.support import messages, run_steps, serving, spoil_cached_replies, values, write_audio
+from tonebench import InputError
 from tonebench.models import endpoint
 
 REFERENCES = pd.DataFrame({"id": ["a", "b"], "question": ["First?", "Second?"], "text": "Yes."})
+# What OpenAI's audio models answer to text alone, as many of their clients quote it.
+NEEDS_AUDIO = "This model requires that either input content or output modality contain audio."
 
 
 @pytest.fixture
@@ -18,12 +21,19 @@ def server(monkeypatch, fresh_cache):
     """Each model gives what is in `script` under its name, and then its usual reply."""
     state = SimpleNamespace(script={"judge": [], "talker": []}, asked=[])
     usual = {"judge": '{"score": 10}', "talker": "Yes."}
+    usual["listener"] = json.dumps({"assistant response text": "Yes."})
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            model = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["model"]
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            model = json.loads(body)["model"]
             state.asked.append(model)
-            script = state.script[model]
+            if model == "listener" and b"input_audio" not in body:
+                self.send_response(400)
+                self.end_headers()
+                self.wfile.write(json.dumps({"error": {"message": NEEDS_AUDIO}}).encode())
+                return
+            script = state.script.get(model)
             text, ending = script.pop(0) if script else (usual[model], "stop")
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
@@ -35,6 +45,7 @@ def server(monkeypatch, fresh_cache):
     with serving(Handler) as url:
         state.judge = f"api:judge@{url}/v1+at-once=1"
         state.talker = f"api:talker@{url}/v1+at-once=1"
+        state.listener = f"api:listener@{url}/v1+at-once=1"
         yield state
 
 
@@ -90,6 +101,14 @@ def test_an_assistant_that_answers_only_speech_is_not_graded_on_writing(server, 
     )
     assert "judge_text_in" not in values(result)
     assert not messages(result, "missing_predictions")
+
+
+def test_a_model_that_needs_audio_is_graded_on_speech_alone(server, spoken):
+    result = graded(server, server.listener, question_audio=spoken)
+    assert (values(result)["judge_speech_in"], "judge_text_in" in values(result)) == (10, False)
+    assert "not graded on the written" in messages(result, "speech_only")
+    with pytest.raises(InputError, match="Give it spoken questions"):
+        graded(server, server.listener)
 
 
 @pytest.mark.parametrize("model", ["talker", "judge"])

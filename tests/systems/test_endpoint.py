@@ -10,10 +10,13 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
 import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tonebench
 from tests.support import (
@@ -27,7 +30,10 @@ from tests.support import (
 )
 from tonebench.models import endpoint
 from tonebench.models.chat import Request
+from tonebench.models.completion import read_completion
+from tonebench.models.request_fields import read_set_fields
 from tonebench.systems import prompted
+from tonebench.systems.registry import open_systems
 
 KEY = "sk-test-0123456789"
 
@@ -192,13 +198,13 @@ def test_a_finished_reply_without_a_label_is_the_model_s_answer_and_is_kept(serv
     [
         ((401, {"error": f"Wrong key {KEY}"}), "key in OPENAI_API_KEY was refused", 1),
         ((500, {"error": "audio input is not supported"}), "takes no audio", 1),
-        ((400, {"error": "ears is not a multimodal model"}), "takes no audio", 1),
+        ((400, {"error": "ears is not a multimodal model"}), "takes no audio", 2),
         ((404, {"error": f"no such model for {KEY}"}), "Check the model's name", 1),
         ((429, {"error": {"code": "insufficient_quota"}}), "account", 1),
         ((429, {}, ("Retry-After", "86400")), "pause of 86,400 s", 1),
         ((200, {"error": {"code": 401, "message": KEY}}), "OPENAI_API_KEY was refused", 1),
         (completion("", "length"), r"\+tokens raises", 3),
-        ((400, {"error": "odd"}), "failed 3 requests in a row", 3),
+        ((400, {"error": "odd"}), "failed 3 requests in a row", 6),  # each also with no penalty
     ],
 )
 def test_a_hopeless_server_stops_the_run_at_once(server, clips, answer, cause, requests):
@@ -225,6 +231,113 @@ def test_a_server_that_wants_the_newer_name_for_the_limit_gets_it(server, clips)
     assert "max_tokens" not in server.bodies[-1]
 
 
+def provenance(result):
+    [system] = result._record.provenance["systems"].values()
+    return system
+
+
+def refusal(message, **details):
+    return 400, {"error": {"message": message, "type": "invalid_request_error", **details}}
+
+
+def reasoning_model(body):
+    # OpenAI's errors, as quoted in gabrii/Cursor-Azure-GPT-5#33 and in the tests of other clients.
+    if "repetition_penalty" in body:
+        return refusal("Unrecognized request argument supplied: repetition_penalty")
+    if "max_tokens" in body:
+        return refusal("'max_tokens' is not supported. Use 'max_completion_tokens' instead.")
+    if body.get("temperature", 1) != 1:
+        return refusal("Unsupported value: 'temperature' does not support 0", param="temperature")
+    return by_pitch(body)
+
+
+def test_refused_fields_are_left_out_and_the_results_say_so_even_from_the_cache(server, clips):
+    server.usual = reasoning_model
+    for _ in range(2):
+        result = ask(server, clips, "+retries=0")
+        assert (values(result)["accuracy"], len(server.bodies)) == (1, 3 + 24)
+        system = provenance(result)
+        assert system["sent"] == [{"fields": {"max_completion_tokens": 48}, "replies": 24}]
+        assert (system["temperature"], "not greedy" in system["method"]) == (None, True)
+        assert "24 replies" in messages(result, "not_greedy")
+
+
+def test_fields_are_set_and_dropped_and_such_replies_are_cached_apart(server, clips):
+    ask(server, clips)
+    options = "+set=reasoning_effort=low|seed=3|chat_template_kwargs.enable_thinking=false"
+    result = ask(server, clips, options + "+drop=max_tokens|repetition_penalty")
+    fields = {"temperature": 0, "reasoning_effort": "low", "seed": 3}
+    fields["chat_template_kwargs"] = {"enable_thinking": False}
+    assert server.bodies[47] == fields | {"model": "vendor/ears", "messages": ANY}
+    assert provenance(result)["sent"] == [{"fields": fields, "replies": 24}]
+    assert not messages(result, "not_greedy")
+
+
+def test_a_field_that_the_user_set_is_never_left_out(server, clips):
+    server.usual = reasoning_model
+    with pytest.raises(tonebench.InputError, match="'temperature' does not support"):
+        ask(server, clips, "+set=temperature=0")
+    assert all(body["temperature"] == 0 for body in server.bodies)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("+set=seed", "FIELD=VALUE"),
+        ("+set=a=1|a.b=2", "a.b twice"),
+        ("+set=stop=[1", "not valid JSON"),
+        ("+set=stream=true", "cannot change"),
+        ("+set=max_tokens=9", "with .tokens"),
+        ("+drop=temprature", "takes repetition_penalty"),
+        ("+set=temperature=1+drop=temperature", "in both"),
+    ],
+)
+def test_faulty_fields_are_refused_before_any_request(server, options, cause):
+    with pytest.raises(tonebench.InputError, match=cause):
+        open_systems(server.system + options)
+
+
+@given(
+    st.dictionaries(st.sampled_from("abc"), st.integers() | st.booleans() | st.none(), min_size=1)
+)
+def test_set_fields_keep_their_values(fields):
+    text = "|".join(f"outer.{name}={json.dumps(value)}" for name, value in fields.items())
+    assert read_set_fields(text) == {"outer": fields}
+
+
+def test_vllm_is_told_to_apply_no_penalty(server, clips):
+    # ChatCompletionRequest.to_sampling_params in vLLM's protocol.py: a request without a penalty
+    # gets the model's own. A clip that is refused for another reason must not change that.
+    def vllm(body):
+        return by_pitch(body) if body.get("repetition_penalty", 1.1) == 1 else completion("Sa d")
+
+    server.script, server.usual = dict.fromkeys([0, 1], refusal("Too long.")), vllm
+    result = ask(server, clips)
+    assert result.predictions["status"].value_counts().to_dict() == {"ok": 23, "failed": 1}
+    assert provenance(result)["method"].endswith("with greedy decoding")
+
+
+def test_a_server_that_refuses_the_penalty_without_naming_it_is_asked_without(server, clips):
+    # Mistral answers 422 to a field that it lacks: mistralai/platform-docs-public#7.
+    server.usual = lambda body: (422, {}) if "repetition_penalty" in body else by_pitch(body)
+    assert (accuracy(server, clips), len(server.bodies)) == (1, 25)
+
+
+def test_replies_cached_with_no_penalty_are_kept_and_named(server, clips, fresh_cache):
+    ask(server, clips)
+    spoil_cached_replies(fresh_cache, [])
+    result = ask(server, clips)
+    assert "24 cached replies" in messages(result, "penalty_unknown")
+    assert provenance(result)["sent"] == [{"fields": {"temperature": 0}, "replies": 24}]
+    assert len(server.bodies) == 24
+
+
+def test_the_reply_of_a_model_that_speaks_is_its_transcript():
+    # openai/types/chat/chat_completion_audio.py
+    message = {"content": None, "audio": {"data": "", "transcript": "Sad."}}
+    assert read_completion(json.dumps({"choices": [{"message": message}]})).text == "Sad."
+
+
 def test_a_killed_run_resumes_with_no_answered_request_repeated(server, clips, tmp_path):
     clips.to_csv(table := tmp_path / "clips.csv")
     program = (
@@ -241,8 +354,10 @@ def test_a_killed_run_resumes_with_no_answered_request_repeated(server, clips, t
 def test_the_key_and_the_url_are_in_no_output(server, clips, tmp_path, fresh_cache):
     clips.to_csv(table := tmp_path / "clips.csv")
     server.script = {1: completion(f"Your key is {KEY}"), 2: (400, {"error": f"bad for {KEY}"})}
-    given = {"corpora": [str(table)], "systems": [server.system], "prompts": ["direct", "t"]}
-    done = run_command("run", "voxemo", "--params", json.dumps(given), "--out", tmp_path / "run")
+    parameters = {"corpora": [str(table)], "systems": [server.system], "prompts": ["direct", "t"]}
+    done = run_command(
+        "run", "voxemo", "--params", json.dumps(parameters), "--out", tmp_path / "run"
+    )
     assert done.returncode == 0, done.stderr
     files = [path for folder in (tmp_path / "run", fresh_cache) for path in folder.rglob("*")]
     written = (

@@ -11,6 +11,7 @@ import numpy as np
 
 from tonebench.cache import Cache, hash_file, hash_of
 from tonebench.progress import Bar, say
+from tonebench.records import Finding
 from tonebench.wording import count, well_formed
 
 FORMAT = 1  # of a cached reply
@@ -107,6 +108,15 @@ class Chat:
     def answer(self, requests: list[Request], store: StoreReply) -> Iterator[int]:
         """Hand each reply to `store` as it arrives, and yield how many more are finished."""
         raise NotImplementedError
+
+    @property
+    def decoding(self) -> str:
+        """A phrase for how the replies so far were generated."""
+        return "greedy decoding"
+
+    def findings(self, system: str, corpus: str) -> Iterator[Finding]:
+        """Yield what a reader should know about how the replies so far were generated."""
+        return iter(())
 
     def provenance(self) -> dict[str, object]:
         """Return the recipe, and how many requests this run has made."""

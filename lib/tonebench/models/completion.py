@@ -40,7 +40,8 @@ def read_completion(body: bytes) -> Reply:
         _raise_reported_error(choice)
         ending = str(choice.get("finish_reason")).casefold()
         message = choice.get("message") or {}
-        text = message.get("content") or ""
+        speech = message.get("audio") or {}  # a model that was asked to speak has no content
+        text = message.get("content") or speech.get("transcript") or ""
         refusal = message.get("refusal")
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         cause = f"an answer that is no chat completion ({type(error).__name__})"

@@ -2,11 +2,12 @@
 
 import base64
 import io
+import json
 import os
 import re
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -25,7 +26,9 @@ from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.chat import Chat, Reply, Request, StoreReply
 from tonebench.models.completion import EmptyReply, ServerFault, read_completion
-from tonebench.wording import first_line, printable, well_formed
+from tonebench.models.request_fields import PENALTY, Fields, RequestFields, is_greedy
+from tonebench.records import Finding
+from tonebench.wording import count, first_line, printable, well_formed
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 FIRST_PAUSE_SECONDS = 0.5  # before the first retry; each later pause is twice as long
@@ -41,6 +44,13 @@ _NO_AUDIO = re.compile(
     r"|content blocks are expected",
     re.IGNORECASE | re.DOTALL,
 )
+_NEEDS_AUDIO = "either input content or output modality contain audio"  # in OpenAI's words
+_BAD_REQUEST = (400, 422)
+_UNRECORDED_FIELDS: Fields = {"temperature": 0}  # what made a cached reply that does not say
+
+
+class NeedsAudio(InputError):
+    """The model refuses a request that has no sound."""
 
 
 class _HttpError(NamedTuple):
@@ -57,12 +67,20 @@ class Endpoint(Chat):
         url: The base URL, such as `https://HOST/v1`.
         settings: `timeout` in seconds, the number of `retries`, and how many requests go `at-once`.
         variable: The environment variable with the key, if it is not OPENAI_API_KEY.
+        fields: What else a request holds, if the user has changed that.
     """
 
     def __init__(
-        self, model: str, url: str, settings: Mapping[str, object], variable: str = ""
+        self,
+        model: str,
+        url: str,
+        settings: Mapping[str, object],
+        variable: str = "",
+        fields: RequestFields | None = None,
     ) -> None:
-        super().__init__({"model": model, "url": _validate_url(url), "temperature": 0})
+        self._fields = fields or RequestFields({}, [])
+        recipe = {"model": model, "url": _validate_url(url), "temperature": 0}
+        super().__init__(recipe | self._fields.recipe)
         self._model = model
         self._host = urlsplit(url).netloc
         self._settings = {
@@ -80,20 +98,59 @@ class Endpoint(Chat):
             timeout=self._settings["timeout"],
             max_retries=0,
         )
-        self._needs_max_completion_tokens = False  # some models refuse `max_tokens`
+        self._sent: dict[str, Fields] = {}  # for each reply, by its request's key
         self._has_answered_in_this_run = False
         self._failures_in_a_row = 0
         self._paused_until = 0.0
         self._stopped = threading.Event()
 
+    @property
+    def decoding(self) -> str:
+        if all(map(is_greedy, self._sent.values())):
+            return super().decoding
+        return "decoding that is not greedy"
+
     def provenance(self) -> dict[str, object]:
-        """Return the chat's provenance without the URL."""
-        return {name: value for name, value in super().provenance().items() if name != "url"}
+        """Return the chat's provenance without the URL, and with the fields that were sent."""
+        provenance = super().provenance()
+        del provenance["url"]
+        temperatures = [fields.get("temperature") for fields in self._sent.values()]
+        provenance["temperature"] = next((value for value in temperatures if value != 0), 0)
+        counts = Counter(json.dumps(fields, sort_keys=True) for fields in self._sent.values())
+        provenance["sent"] = [
+            {"fields": json.loads(fields), "replies": replies}
+            for fields, replies in sorted(counts.items())
+        ]
+        return provenance
+
+    def findings(self, system: str, corpus: str) -> Iterator[Finding]:
+        sent = list(self._sent.values())
+        if not_greedy := sum(not is_greedy(fields) for fields in sent):
+            cause = "the server refuses a temperature of 0"
+            if "temperature" not in self._fields.refused:
+                cause = "the requests had a penalty or no temperature of 0"
+            replies = count(not_greedy, "reply", "replies")
+            message = f"{system} did not decode {replies} greedily, since {cause}."
+            yield Finding("not_greedy", "warning", corpus, message)
+        if unrecorded := sum(fields is _UNRECORDED_FIELDS for fields in sent):
+            message = (
+                f"{system} has {count(unrecorded, 'cached reply', 'cached replies')} from requests "
+                f"with no {PENALTY}, where vLLM applies the model's own. If that is the server, "
+                f"+set={PENALTY}=1 asks afresh."
+            )
+            yield Finding("penalty_unknown", "info", corpus, message)
 
     def _store(self, request: Request, reply: Reply) -> None:
         super()._store(request, reply)
         if not reply.failure:
-            self._cache.put_json(f"{request.key}-finished", True)
+            self._sent[request.key] = self._fields.to_send(request.max_tokens)
+            self._cache.put_json(f"{request.key}-finished", {"sent": self._sent[request.key]})
+
+    def _read_cached(self, request: Request) -> None:
+        super()._read_cached(request)
+        if request.key in self._replies:
+            mark = self._cache.get_json(f"{request.key}-finished")
+            self._sent[request.key] = mark["sent"] if isinstance(mark, dict) else _UNRECORDED_FIELDS
 
     def _trusts_cached(self, request: Request, reply: Reply) -> bool:
         """Whether a reply is known to be finished, or else holds what was asked for.
@@ -162,7 +219,7 @@ class Endpoint(Chat):
                 break
             is_empty = False
             try:
-                return self._send_once(message, request.max_tokens), False
+                return self._send_accepted_fields(message, request.max_tokens), False
             except openai.APITimeoutError:
                 cause = "a time-out"
             except openai.APIConnectionError:
@@ -177,14 +234,29 @@ class Endpoint(Chat):
                     return Reply(failure=cause), False
         return Reply(failure=f"no retries left after {cause}"), not is_empty
 
+    def _send_accepted_fields(
+        self, message: ChatCompletionUserMessageParam, max_tokens: int
+    ) -> Reply:
+        """Send a request, and until the first reply, again without each field that is refused.
+
+        Requests go one at a time until then. After it, the fields stay as they are.
+        """
+        while True:
+            try:
+                return self._send_once(message, max_tokens)
+            except (openai.APIStatusError, ServerFault) as error:
+                fault = _as_http_error(error)
+                if self._has_answered_in_this_run or fault.status not in _BAD_REQUEST:
+                    raise
+                field = self._fields.blamed_in(fault.body)
+                if field is None:
+                    self._fields.refused.clear()  # they were not the cause
+                    raise
+                self._fields.refused.add(field)
+
     def _send_once(self, message: ChatCompletionUserMessageParam, max_tokens: int) -> Reply:
-        is_renamed = self._needs_max_completion_tokens
         response = self._client.chat.completions.with_raw_response.create(
-            model=self._model,
-            messages=[message],
-            max_tokens=openai.omit if is_renamed else max_tokens,
-            max_completion_tokens=max_tokens if is_renamed else openai.omit,
-            temperature=0,
+            model=self._model, messages=[message], extra_body=self._fields.to_send(max_tokens)
         )
         reply = read_completion(response.content)
         text = self._without_key(reply.text)
@@ -201,14 +273,15 @@ class Endpoint(Chat):
             raise self._fatal_error(
                 f"takes no audio ({cause}). For a text model, use cascade:MODEL@URL"
             )
+        if not request.audio and _NEEDS_AUDIO in body:
+            raise NeedsAudio(
+                f"{self._model} at {self._host} refuses a request that has no audio. Give it "
+                "spoken questions, or as a judge or in a cascade, name a text model."
+            )
         if status in (402, 404) or "insufficient_quota" in body:
             raise self._fatal_error(
                 f"answered {cause}. Check the model's name, the URL and the account"
             )
-        refuses_max_tokens = status == 400 and "max_completion_tokens" in body
-        if refuses_max_tokens and not self._needs_max_completion_tokens:
-            self._needs_max_completion_tokens = True
-            return True
         pause = retry_after(error.headers)
         if pause > MAX_RETRY_AFTER_SECONDS:
             raise self._fatal_error(f"asks for a pause of {pause:,.0f} s")

@@ -1,6 +1,6 @@
 """Dialogue systems that are run live: a user's function that replies, or an endpoint."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeAlias
@@ -15,7 +15,7 @@ from tonebench.media.audio import read_audio
 from tonebench.media.storing import store_sound, store_video
 from tonebench.models.chat import Reply, Request
 from tonebench.progress import Bar
-from tonebench.records import function_name
+from tonebench.records import Finding, function_name
 from tonebench.systems.endpoint import CHAT_OPTIONS, open_endpoint
 from tonebench.systems.function import (
     FAILURES_BEFORE_GIVING_UP,
@@ -170,6 +170,10 @@ class Assistant:
         """Return the reply to each item's spoken question, or to each one's written question."""
         raise NotImplementedError
 
+    def findings(self, corpus: str) -> Iterator[Finding]:
+        """Yield what a reader should know about how it replied."""
+        return iter(())
+
     def provenance(self) -> dict[str, object]:
         """Return what identifies the assistant, with a phrase for it as `method`."""
         raise NotImplementedError
@@ -216,10 +220,29 @@ class _EndpointAssistant(Assistant):
         self.name = spec.name
         self._chat = open_endpoint(spec)
         self._max_tokens = spec.value(TOKENS) or _DEFAULT_TOKENS
+        self._needs_audio = False
 
     def ask(self, items: pd.DataFrame, spoken: bool) -> list[ReplyRow]:
+        from tonebench.models.endpoint import NeedsAudio
+
         requests = [self._request(item, spoken) for item in items.itertuples()]
-        return [_endpoint_row(reply, spoken) for reply in self._chat.ask(requests, self.name)]
+        try:
+            replies = self._chat.ask(requests, self.name)
+        except NeedsAudio:
+            if (items["question_audio"] == "").any():
+                raise
+            self._needs_audio = True
+            return [{"status": "missing"} for _ in requests]
+        return [_endpoint_row(reply, spoken) for reply in replies]
+
+    def findings(self, corpus: str) -> Iterator[Finding]:
+        yield from self._chat.findings(self.name, corpus)
+        if self._needs_audio:
+            message = (
+                f"{self.name} refuses a request that has no audio, so it is not graded on the "
+                "written questions."
+            )
+            yield Finding("speech_only", "warning", corpus, message)
 
     def _request(self, item: _QuestionRow, spoken: bool) -> Request:
         if not spoken:

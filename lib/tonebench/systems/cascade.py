@@ -10,7 +10,15 @@ from tonebench.corpora.corpus import Clip, samples_of
 from tonebench.models.chat import Request
 from tonebench.records import Finding
 from tonebench.systems.acoustic import FRAME_SECONDS, MIN_VOICED, VOICED_PERIODICITY, contours
-from tonebench.systems.endpoint import ENDPOINT_OPTIONS, KEY_ENV, RETRIES, TIMEOUT, open_endpoint
+from tonebench.systems.endpoint import (
+    DROP,
+    ENDPOINT_OPTIONS,
+    KEY_ENV,
+    RETRIES,
+    SET,
+    TIMEOUT,
+    open_endpoint,
+)
 from tonebench.systems.llm import LOCAL_OPTIONS, open_local_chat
 from tonebench.systems.prompted import LIKELIHOOD, PROMPT, Prompted, refuse_options
 from tonebench.systems.specification import EXPOSURE, Kind, Option, Specification, switch
@@ -31,7 +39,7 @@ class Cascade(Prompted):
             chat = open_endpoint(spec)
             options = [*ENDPOINT_OPTIONS, _WORDS_ONLY]
         else:
-            refuse_options(spec, [TIMEOUT, RETRIES, KEY_ENV], needs="an endpoint")
+            refuse_options(spec, [TIMEOUT, RETRIES, KEY_ENV, SET, DROP], needs="an endpoint")
             chat = open_local_chat(spec, takes_audio=False)
             options = [*LOCAL_OPTIONS, _WORDS_ONLY, LIKELIHOOD]
 

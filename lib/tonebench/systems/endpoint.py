@@ -4,13 +4,16 @@ from dataclasses import replace
 
 from tonebench.errors import InputError
 from tonebench.models.chat import Chat
+from tonebench.models.request_fields import RequestFields, read_dropped_fields, read_set_fields
 from tonebench.systems.prompted import AT_ONCE, PROMPT, TOKENS, Prompted
 from tonebench.systems.specification import EXPOSURE, Kind, Option, Specification
 
 TIMEOUT = Option("timeout", float, 120.0, limits=(0.1, 3600), in_name=False)
 RETRIES = Option("retries", int, 4, limits=(0, 20), in_name=False)
 KEY_ENV = Option("key-env", str, "", in_name=False)  # the variable that holds the key
-ENDPOINT_OPTIONS = (TOKENS, replace(AT_ONCE, default=4), TIMEOUT, RETRIES)
+SET = Option("set", read_set_fields, None)  # fields to add to each request
+DROP = Option("drop", read_dropped_fields, None)
+ENDPOINT_OPTIONS = (TOKENS, replace(AT_ONCE, default=4), TIMEOUT, RETRIES, SET, DROP)
 
 # For an endpoint that is no recogniser, such as a judge. An empty +key-env is the usual variable.
 CHAT_OPTIONS = (*ENDPOINT_OPTIONS, replace(KEY_ENV, may_be_empty=True))
@@ -24,7 +27,8 @@ def open_endpoint(spec: Specification) -> Chat:
     from tonebench.models.endpoint import Endpoint
 
     model, url = spec.endpoint
-    return Endpoint(model, url, spec.settings(ENDPOINT_OPTIONS), spec.value(KEY_ENV))
+    fields = RequestFields(spec.value(SET) or {}, spec.value(DROP) or [])
+    return Endpoint(model, url, spec.settings(ENDPOINT_OPTIONS), spec.value(KEY_ENV), fields)
 
 
 def _build(spec: Specification) -> Prompted:

@@ -217,6 +217,7 @@ class Prompted(System):
                 f"reached its limit on tokens in {count(cut_off, 'reply', 'replies')}. +tokens "
                 "raises it.",
             )
+        yield from self.chat.findings(self.name, audit.corpus.name)
         max_seconds = self.chat.max_seconds
         if too_long := int((tested["duration"] > max_seconds).sum()):
             yield warning(
@@ -229,7 +230,7 @@ class Prompted(System):
             )
 
     def provenance(self) -> dict[str, object]:
-        decoding = "each label's likelihood" if self._scores_labels else "greedy decoding"
+        decoding = "each label's likelihood" if self._scores_labels else self.chat.decoding
         return {
             **self.chat.provenance(),
             "method": f"{self.method}, with {decoding}",

@@ -33,7 +33,9 @@ def test_the_system_hears_each_stretch_with_its_margin(recording, monkeypatch):
     monkeypatch.setattr(timeline, "_BATCH_SECONDS", 3)
     rows = tonebench.predict(recording, by_loudness, timeline=True)
     margin = timeline.MARGIN_SECONDS
-    heard = [read_audio(recording, (row.start - margin, row.end + margin)) for row in rows.itertuples()]
+    heard = [
+        read_audio(recording, (row.start - margin, row.end + margin)) for row in rows.itertuples()
+    ]
     expected = [by_loudness(audio.samples)["angry"] for audio in heard]
     assert len(set(expected)) == 4
     np.testing.assert_allclose(rows["p_angry"], expected, rtol=1e-4)

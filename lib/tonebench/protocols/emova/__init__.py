@@ -212,6 +212,8 @@ def run_live(
         questions = count(len(faults), "question")
         raise InputError(f"Cannot ask {questions}: {listing(faults, 10, '; ')}.")
     tables = {assistant.name: assistant.replies(items) for assistant in assistants}
+    for assistant in assistants:
+        findings += assistant.findings(exchanges.references.name)
     live = check(exchanges.references, tables, skip_unreadable=skip_unreadable)
     return Replies(exchanges.references, exchanges.replies | live.replies, findings + live.findings)
 

@@ -1,7 +1,7 @@
 """A language model as a judge, with rubrics in tonebench's own words."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tonebench.cache import hash_of
 from tonebench.errors import InputError
 from tonebench.models.chat import Request
+from tonebench.records import Finding
 from tonebench.systems.endpoint import CHAT_OPTIONS, open_endpoint
 from tonebench.systems.llm import LOCAL_OPTIONS, open_local_chat
 from tonebench.systems.prompted import TOKENS
@@ -112,6 +113,10 @@ class Judge:
         text = self._rubrics[case.rubric].replace(DATA, data)
         is_readable = partial(_has_marks, case.rubric)
         return Request(text, self._max_tokens, repeat=case.repeat, is_readable=is_readable)
+
+    def findings(self, corpus: str) -> Iterator[Finding]:
+        """Yield what a reader should know about how its verdicts so far were generated."""
+        return self._chat.findings(f"The judge {self.name}", corpus)
 
     def provenance(self) -> dict[str, object]:
         rubrics = {

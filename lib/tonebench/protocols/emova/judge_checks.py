@@ -102,6 +102,7 @@ def check_judges(
             findings.append(
                 exchanges.finding("poor_judge", message, "error" if is_first else "warning")
             )
+        findings += judge.findings(exchanges.references.name)
     provenance = {"judges": {judge.name: judge.provenance() for judge in judges}}
     return Record(scores=score_table(scores), findings=findings, provenance=provenance)
 
