@@ -124,6 +124,15 @@ def test_a_reply_that_was_cut_off_is_named(server):
     assert "for 1 id" in messages(graded(server, server.talker), "replies_cut_off")
 
 
+def test_reasoning_is_no_part_of_a_reply_or_a_verdict(server):
+    server.script["talker"] = [("<think>No?</think>\nYes.", "stop")] * 2
+    server.script["judge"] = [('<think>{"score": 0}</think>{"score": 10}', "stop"), ("{", "length")]
+    result = graded(server, server.talker)
+    assert set(result.measures["reply"].dropna()) == {"Yes."}
+    assert values(result)["judge_text_in"] == 10
+    assert "1 failed, one with no answer within the limit" in messages(result, "unscored")
+
+
 def test_a_broken_verdict_cached_in_format_1_is_asked_again(server, fresh_cache):
     graded(server, lambda **_: "Yes.")
     asked = len(server.asked)

@@ -332,6 +332,40 @@ def test_replies_cached_with_no_penalty_are_kept_and_named(server, clips, fresh_
     assert len(server.bodies) == 24
 
 
+THOUGHTS = {
+    # vLLM with a reasoning parser (vllm-project/vllm#17349), without one, and with a template that
+    # writes the opening mark itself (vllm-project/vllm#34684).
+    "hidden": completion(None, "length"),
+    "marked": completion("<think>\nFINAL_LABEL: sad\nOr is it", "length"),
+    "unmarked": completion("Thinking Process:\n1. Analyse the", "length"),
+    # OpenAI's reasoning models, as many of their clients quote it.
+    "refused": refusal("Could not finish because max_tokens or model output limit was reached."),
+}
+
+
+@pytest.mark.parametrize("thought", THOUGHTS)
+def test_a_model_that_thinks_past_its_limit_stops_the_run_early(server, clips, thought):
+    server.script = {0: by_pitch}
+    server.usual = lambda body: time.sleep(0.02) or THOUGHTS[thought]
+    with pytest.raises(tonebench.InputError, match=r"in \d of \d replies.* try \+tokens=4096"):
+        ask(server, clips)
+    assert len(server.bodies) < 10
+
+
+def test_reasoning_is_never_read_as_the_answer(server, clips):
+    server.script = {1: THOUGHTS["marked"]}
+    server.usual = completion("<think>FINAL_LABEL: angry\nNo.</think>\n\nSad.")
+    result = ask(server, clips)
+    assert result.predictions["status"].value_counts().to_dict() == {"ok": 23, "failed": 1}
+    assert set(result.predictions["prediction"].dropna()) == {"sad"}
+    assert "in 1 reply" in messages(result, "replies_cut_off")
+
+
+def test_a_model_that_rambles_to_a_limit_that_the_user_chose_is_scored(server, clips):
+    server.usual = THOUGHTS["unmarked"]
+    assert values(ask(server, clips, "+tokens=48"))["parse_failure"] == 1
+
+
 def test_the_reply_of_a_model_that_speaks_is_its_transcript():
     # openai/types/chat/chat_completion_audio.py
     message = {"content": None, "audio": {"data": "", "transcript": "Sad."}}

@@ -15,7 +15,7 @@ from tests.support import WHISPER, make_clips, messages, run_steps, tone, write_
 from tonebench.corpora.audit import audit_corpus
 from tonebench.media.audio import read_audio
 from tonebench.models.chat import Request
-from tonebench.models.language_model import LanguageModel
+from tonebench.models.language_model import LanguageModel, LocalChat
 from tonebench.models.transcriber import Transcriber
 from tonebench.systems.registry import open_systems
 
@@ -96,6 +96,15 @@ def test_likelihoods_never_fail_to_parse_and_long_clips_are_counted(tiny, clips)
     assert (set(generated["status"]), set(scored["status"])) == ({"unparsed"}, {"ok"})
     assert scored[["p_angry", "p_sad"]].sum(axis="columns").to_numpy() == pytest.approx(1)
     assert "first 2 s of 1 clip" in messages(result, "clips_cut")
+
+
+def test_a_local_model_that_thinks_past_its_limit_stops_the_run(tiny, tmp_path, fresh_cache):
+    # DeepSeek-R1's chat template ends its prompt with the mark that opens reasoning.
+    template = shutil.copytree(tiny("text"), tmp_path / "thinker") / "chat_template.jinja"
+    template.write_text(template.read_text() + "{% if add_generation_prompt %}<think>{% endif %}")
+    chat = LocalChat(LanguageModel(str(template.parent), takes_audio=False), at_once=3)
+    with pytest.raises(tonebench.InputError, match="in 3 of 3 replies"):
+        chat.ask([Request(f"Clip {number}?", max_tokens=2) for number in range(9)], "It")
 
 
 def test_an_adapter_learns_and_reloads_with_the_same_answers(tiny, clips, tmp_path):

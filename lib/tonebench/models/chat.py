@@ -1,7 +1,8 @@
 """The one interface to language models, local or remote. No reply is paid for twice."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from tonebench.cache import Cache, hash_file, hash_of
+from tonebench.errors import InputError
 from tonebench.progress import Bar, say
 from tonebench.records import Finding
 from tonebench.wording import count, well_formed
 
 FORMAT = 1  # of a cached reply
+THINK = "<think>"
+END_THINK = "</think>"
+
+_MIN_OUT_OF_TOKENS = 3  # replies that stop the run, if they outnumber the answers
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,31 @@ class Reply(NamedTuple):
     log_likelihoods: Sequence[float] = ()  # of the request's choices
     failure: str = ""  # why there is no reply
 
+    @property
+    def answer(self) -> str:
+        """The text without the reasoning that a thinking model puts before it."""
+        return after_reasoning(self.text)
+
+    @property
+    def ends_in_reasoning(self) -> bool:
+        """Whether the limit on tokens came after nothing but reasoning."""
+        return self.cut_off and self.answer != self.text and not self.answer.strip()
+
+
+OUT_OF_TOKENS = Reply(
+    cut_off=True, failure="no answer within the limit on tokens, which +tokens raises"
+)
+
+
+def after_reasoning(text: str) -> str:
+    """Return what follows any reasoning. A chat template may have written its opening mark.
+
+    >>> [after_reasoning(text) for text in ("<think>Sad?</think>calm", "<think>Sad", "sad")]
+    ['calm', '', 'sad']
+    """
+    answer = text.rpartition(END_THINK)[2]
+    return "" if answer.lstrip().startswith(THINK) else answer
+
 
 StoreReply = Callable[[Request, Reply], None]
 
@@ -69,6 +100,9 @@ class Chat:
         self._cache = Cache("chat", recipe)
         self._replies: dict[str, Reply] = {}  # with this run's failures, which the next run retries
         self._requests_made = 0
+        # The keys of the requests that have an answer, and of those with too few tokens for one.
+        self._answered: set[str] = set()
+        self._out_of_tokens: set[str] = set()
 
     def ask(self, requests: Sequence[Request], title: str) -> list[Reply]:
         """Return a reply to each request, and ask the model only for those that are not cached."""
@@ -80,10 +114,26 @@ class Chat:
             cached = len(new) - len(pending)
             say(f"{title}: {count(len(pending), 'request')} to make, and {cached:,} in the cache")
             self._requests_made += len(pending)
-            with Bar(total=len(pending), desc=title, delay=1) as bar:
-                for finished in self.answer(pending, self._store):
+            answering = self.answer(pending, self._store)
+            with Bar(total=len(pending), desc=title, delay=1) as bar, closing(answering):
+                for finished in answering:
                     bar.update(finished)
+                    self._require_enough_tokens(title)
         return [self._replies[request.key] for request in requests]
+
+    def ran_out_of_tokens(self, request: Request, reply: Reply) -> bool:
+        """Whether the limit on tokens came before the answer, so that the reply is no wrong one."""
+        return reply == OUT_OF_TOKENS
+
+    def _require_enough_tokens(self, title: str) -> None:
+        """Stop a run whose scores would measure the limit on tokens, and not the model."""
+        spent = len(self._out_of_tokens)
+        if spent >= _MIN_OUT_OF_TOKENS and spent > len(self._answered):
+            raise InputError(
+                f"{title} reached its limit on tokens before it answered, in {spent:,} of "
+                f"{spent + len(self._answered):,} replies. A model that thinks first needs "
+                "thousands, and +tokens raises the limit: try +tokens=4096."
+            )
 
     def _read_cached(self, request: Request) -> None:
         stored = self._cache.get_json(request.key)
@@ -91,9 +141,8 @@ class Chat:
             return
         reply = Reply(**stored)
         reply = reply._replace(text=well_formed(reply.text))
-        if self._trusts_cached(request, reply):
-            self._replies[request.key] = reply
-            self.has_answered = True
+        if self._trusts_cached(request, reply) and not reply.ends_in_reasoning:
+            self._keep(request, reply)
 
     def _trusts_cached(self, request: Request, reply: Reply) -> bool:
         """Whether a reply in the cache is the model's answer, and need not be asked for again."""
@@ -102,10 +151,18 @@ class Chat:
     def _store(self, request: Request, reply: Reply) -> None:
         if not reply.failure:
             self._cache.put_json(request.key, {"format": FORMAT} | reply._asdict())
-            self.has_answered = True
-        self._replies[request.key] = reply
+        self._keep(request, reply)
 
-    def answer(self, requests: list[Request], store: StoreReply) -> Iterator[int]:
+    def _keep(self, request: Request, reply: Reply) -> None:
+        self._replies[request.key] = reply
+        if not reply.failure:
+            self.has_answered = True
+        if self.ran_out_of_tokens(request, reply):
+            self._out_of_tokens.add(request.key)
+        elif not reply.failure:
+            self._answered.add(request.key)
+
+    def answer(self, requests: list[Request], store: StoreReply) -> Generator[int, None, None]:
         """Hand each reply to `store` as it arrives, and yield how many more are finished."""
         raise NotImplementedError
 

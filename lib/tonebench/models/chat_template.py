@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from jinja2 import TemplateError
 
 from tonebench.errors import InputError
+from tonebench.models.chat import END_THINK, THINK
 from tonebench.wording import first_line
 
 if TYPE_CHECKING:
@@ -14,8 +15,6 @@ if TYPE_CHECKING:
 
 _QUESTION = "Which is it?"
 _ANSWER = "FINAL_LABEL: this"
-_THINK = "<think>"
-_END_THINK = "</think>"
 
 
 class AnswerFormat:
@@ -43,8 +42,8 @@ class AnswerFormat:
 
         before, _, after = finished.partition(_ANSWER)
         self._opening = before[len(self._prompt) :] if before.startswith(self._prompt) else ""
-        if (self._prompt + self._opening).rstrip().endswith(_THINK):  # or the label is a thought
-            self._opening += f"\n{_END_THINK}\n\n" if self._prompt.endswith("\n") else _END_THINK
+        if (self._prompt + self._opening).rstrip().endswith(THINK):  # or the label is a thought
+            self._opening += f"\n{END_THINK}\n\n" if self._prompt.endswith("\n") else END_THINK
         # Where nothing closes a turn, the model ends it with the mark that opens the user's next.
         after = after if after.strip() else continued.partition(_ANSWER)[2].partition(_QUESTION)[0]
         self._closing = self._up_to_first_mark(after) or self._tokenizer.eos_token
@@ -53,13 +52,18 @@ class AnswerFormat:
 
     def encode(self, answer: str) -> list[int]:
         """Return the tokens that follow the prompt, up to the one that ends the answer."""
-        has_own_reasoning = _THINK in answer or _END_THINK in answer
+        has_own_reasoning = THINK in answer or END_THINK in answer
         opening = "" if has_own_reasoning else self._opening
         text = opening + answer + self._closing
         prompt = self._tokens(self._prompt)
         # After the prompt, since at the start of a text some tokenizers add a space.
         whole = self._tokens(self._prompt + text)
         return whole[len(prompt) :] if whole[: len(prompt)] == prompt else self._tokens(text)
+
+    @property
+    def opens_reasoning(self) -> bool:
+        """Whether the prompt ends in the mark that opens reasoning, so that a reply lacks it."""
+        return self._prompt.rstrip().endswith(THINK)
 
     @property
     def end_token(self) -> int:

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tonebench.models.chat import Reply
+from tonebench.models.chat import OUT_OF_TOKENS, Reply
 from tonebench.wording import well_formed
 
 # Servers share only a few of their values of `finish_reason`.
@@ -55,11 +55,11 @@ def read_completion(body: bytes) -> Reply:
         return Reply(failure=f"a refusal ({refusal})")
     if not isinstance(text, str):
         return Reply(failure="content that is not text")
-    is_cut_off = bool(_CUT_OFF.search(ending))
+    reply = Reply(well_formed(text), cut_off=bool(_CUT_OFF.search(ending)))
+    if reply.cut_off and not reply.answer.strip():  # as when a model spends them all on reasoning
+        return OUT_OF_TOKENS
     if text.strip():
-        return Reply(well_formed(text), cut_off=is_cut_off)
-    if is_cut_off:  # as when a model spends them all on hidden reasoning
-        return Reply(failure="no text within the limit on tokens, which +tokens raises")
+        return reply
     raise EmptyReply
 
 

@@ -8,7 +8,7 @@ import re
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -24,7 +24,7 @@ from PIL import Image
 
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
-from tonebench.models.chat import Chat, Reply, Request, StoreReply
+from tonebench.models.chat import OUT_OF_TOKENS, Chat, Reply, Request, StoreReply
 from tonebench.models.completion import EmptyReply, ServerFault, read_completion
 from tonebench.models.request_fields import PENALTY, Fields, RequestFields, is_greedy
 from tonebench.records import Finding
@@ -44,7 +44,9 @@ _NO_AUDIO = re.compile(
     r"|content blocks are expected",
     re.IGNORECASE | re.DOTALL,
 )
-_NEEDS_AUDIO = "either input content or output modality contain audio"  # in OpenAI's words
+# Two of OpenAI's errors that have no code of their own.
+_NEEDS_AUDIO = "either input content or output modality contain audio"
+_LIMIT_REACHED = "max_tokens or model output limit was reached"
 _BAD_REQUEST = (400, 422)
 _UNRECORDED_FIELDS: Fields = {"temperature": 0}  # what made a cached reply that does not say
 
@@ -162,9 +164,18 @@ class Endpoint(Chat):
             return False
         if reply.cut_off or self._cache.get_json(f"{request.key}-finished"):
             return True
-        return request.is_readable is None or request.is_readable(reply.text)
+        return request.is_readable is None or request.is_readable(reply.answer)
 
-    def answer(self, requests: list[Request], store: StoreReply) -> Iterator[int]:
+    def ran_out_of_tokens(self, request: Request, reply: Reply) -> bool:
+        """A server may also pass on reasoning as plain text, with nothing to mark it.
+
+        So text that is cut off before it holds an answer counts too, unless the user set the limit.
+        """
+        if reply.failure or not reply.cut_off or "tokens" in self._settings:
+            return super().ran_out_of_tokens(request, reply)
+        return request.is_readable is not None and not request.is_readable(reply.answer)
+
+    def answer(self, requests: list[Request], store: StoreReply) -> Generator[int, None, None]:
         def send(request: Request) -> int:
             try:
                 reply, gave_up = self._send_with_retries(request)
@@ -195,6 +206,8 @@ class Endpoint(Chat):
         A server that works may refuse some clips in every run, and that must not stop each run. So
         once it has answered, only a request that ran out of retries counts as a failure.
         """
+        if reply == OUT_OF_TOKENS:  # `ask` counts these
+            return
         if not reply.failure:
             self._has_answered_in_this_run = True
         if reply.failure and (gave_up or not self.has_answered):
@@ -246,6 +259,8 @@ class Endpoint(Chat):
                 return self._send_once(message, max_tokens)
             except (openai.APIStatusError, ServerFault) as error:
                 fault = _as_http_error(error)
+                if _LIMIT_REACHED in fault.body:
+                    return OUT_OF_TOKENS
                 if self._has_answered_in_this_run or fault.status not in _BAD_REQUEST:
                     raise
                 field = self._fields.blamed_in(fault.body)

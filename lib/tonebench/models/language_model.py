@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
 from importlib.metadata import version
@@ -21,7 +21,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tonebench.errors import InputError, require_extra
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.batching import batched
-from tonebench.models.chat import Chat, Reply, Request, StoreReply
+from tonebench.models.chat import OUT_OF_TOKENS, THINK, Chat, Reply, Request, StoreReply
 from tonebench.models.chat_template import AnswerFormat
 from tonebench.models.checkpoint import open_checkpoint, quiet
 from tonebench.models.cluster import map_batches
@@ -172,11 +172,14 @@ class LanguageModel:
                 pad_token_id=self._tokenizer.pad_token_id,
             )
         prompt_length = inputs["input_ids"].shape[1]
+        opening = THINK if self._answer_format and self._answer_format.opens_reasoning else ""
         replies = []
         for tokens in output[:, prompt_length:].tolist():
             end = next((n for n, token in enumerate(tokens) if token in end_tokens), None)
             text = self._tokenizer.decode(tokens[:end], skip_special_tokens=True)
-            replies.append(Reply(text, cut_off=end is None))
+            reply = Reply(text, cut_off=end is None)
+            is_unanswered = reply._replace(text=opening + text).ends_in_reasoning
+            replies.append(OUT_OF_TOKENS if is_unanswered else reply)
         return replies
 
     def _end_tokens(self) -> set[int]:
@@ -314,7 +317,7 @@ class LocalChat(Chat):
         self.max_seconds = model.max_seconds
         self._batch_size = at_once
 
-    def answer(self, requests: list[Request], store: StoreReply) -> Iterator[int]:
+    def answer(self, requests: list[Request], store: StoreReply) -> Generator[int, None, None]:
         if self._load_adapter:
             self._load_adapter()
         batches = self._batches(requests)

@@ -264,7 +264,7 @@ class _EndpointAssistant(Assistant):
 def _endpoint_row(reply: Reply, spoken: bool) -> ReplyRow:
     if reply.failure:
         return {"status": "failed", "cause": reply.failure}
-    row = _read_emova(reply.text) if spoken else {"text": reply.text.strip(), "status": "ok"}
+    row = _read_emova(reply.answer) if spoken else {"text": reply.answer.strip(), "status": "ok"}
     return row | {"ending": "cut off"} if reply.cut_off else row
 
 

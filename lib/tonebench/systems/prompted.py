@@ -185,7 +185,11 @@ class Prompted(System):
             requests.append(replace(query.request, max_tokens=0, choices=choices))
 
         scored = chat.ask(requests, self.name)
-        return [reply._replace(text=prefix) for reply, prefix in zip(scored, prefixes, strict=True)]
+        replies = []
+        for query, reply, prefix in zip(queries, scored, prefixes, strict=True):
+            first = generated.get(query.request, Reply())
+            replies.append(first if first.failure else reply._replace(text=prefix))
+        return replies
 
     def _was_trained_on(self, audit: Audit) -> bool:
         entry = audit.corpus.entry
@@ -260,7 +264,7 @@ class _PromptedPredictor:
         if reply.failure:
             return {"prediction": None, "status": "failed", "reply": None}
         if not reply.log_likelihoods:
-            label = parse_label(reply.text, self.classes, reply.cut_off)
+            label = parse_label(reply.answer, self.classes, reply.cut_off)
             status = "ok" if label else "unparsed"
             return {"prediction": label, "status": status, "reply": reply.text}
 

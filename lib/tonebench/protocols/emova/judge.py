@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tonebench.cache import hash_of
 from tonebench.errors import InputError
-from tonebench.models.chat import Request
+from tonebench.models.chat import OUT_OF_TOKENS, Request
 from tonebench.records import Finding
 from tonebench.systems.endpoint import CHAT_OPTIONS, open_endpoint
 from tonebench.systems.llm import LOCAL_OPTIONS, open_local_chat
@@ -101,11 +101,13 @@ class Judge:
         requests = [self._request(case) for case in cases]
         replies = self._chat.ask(requests, f"The judge {self.name}")
         verdicts = []
-        for case, reply in zip(cases, replies, strict=True):
-            if reply.failure:
+        for case, request, reply in zip(cases, requests, replies, strict=True):
+            if self._chat.ran_out_of_tokens(request, reply):
+                verdicts.append(Verdict({}, OUT_OF_TOKENS.failure, "failed"))
+            elif reply.failure:
                 verdicts.append(Verdict({}, reply.failure, "failed"))
             else:
-                verdicts.append(read_verdict(reply.text, case.rubric))
+                verdicts.append(read_verdict(reply.answer, case.rubric))
         return verdicts
 
     def _request(self, case: Case) -> Request:

@@ -118,13 +118,15 @@ def judge_replies(exchanges: Replies, judges: Sequence[Judge]) -> Record:
     if tables:
         record += Record(scores=score_table(_losses(exchanges, record.measures)))
 
-    unscored = [verdict.status for verdict in verdicts if not verdict.marks]
+    unscored = [verdict for verdict in verdicts if not verdict.marks]
     if not unscored:
         return record
-    failed = unscored.count("failed")
+    causes = [verdict.reason for verdict in unscored if verdict.status == "failed"]
+    example = f", one with {min(causes)}" if causes else ""
     message = (
         f"{len(unscored):,} of {count(len(verdicts), 'verdict')} are unscored and left out: "
-        f"{len(unscored) - failed:,} malformed or out of range, and {failed:,} failed."
+        f"{len(unscored) - len(causes):,} malformed or out of range, and {len(causes):,} "
+        f"failed{example}."
     )
     return replace(record, findings=[exchanges.finding("unscored", message)])
 

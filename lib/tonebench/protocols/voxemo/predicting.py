@@ -9,6 +9,7 @@ import pandas as pd
 from tonebench.errors import InputError
 from tonebench.evaluation.fitting import fit_and_predict, single_fold
 from tonebench.evaluation.predictions import without_probabilities
+from tonebench.models.chat import after_reasoning
 from tonebench.protocols.voxemo.replies import ReplyTable
 from tonebench.protocols.voxemo.samples import SampledCorpus
 from tonebench.records import stack_predictions
@@ -110,7 +111,8 @@ def _parse_replies(
             if by_id.empty:
                 continue
             texts = sample.clips["id"].map(by_id)
-            labels = {text: parse_label(text, classes) for text in texts.dropna().unique()}
+            distinct = texts.dropna().unique()
+            labels = {text: parse_label(after_reasoning(text), classes) for text in distinct}
             prediction = texts.map(labels).astype("str")
             yield sample.blank_predictions().assign(
                 system=system,
