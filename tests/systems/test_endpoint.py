@@ -197,6 +197,8 @@ def test_a_finished_reply_without_a_label_is_the_model_s_answer_and_is_kept(serv
     ("answer", "cause", "requests"),
     [
         ((401, {"error": f"Wrong key {KEY}"}), "key in OPENAI_API_KEY was refused", 1),
+        ((403, {"error": "Key limit exceeded"}), "was refused, or the account", 1),
+        ((403, {"error": "Your input was flagged"}), "20 requests in a row.* by moderation", 20),
         ((500, {"error": "audio input is not supported"}), "takes no audio", 1),
         ((400, {"error": "ears is not a multimodal model"}), "takes no audio", 2),
         ((404, {"error": f"no such model for {KEY}"}), "Check the model's name", 1),
@@ -364,6 +366,25 @@ def test_reasoning_is_never_read_as_the_answer(server, clips):
 def test_a_model_that_rambles_to_a_limit_that_the_user_chose_is_scored(server, clips):
     server.usual = THOUGHTS["unmarked"]
     assert values(ask(server, clips, "+tokens=48"))["parse_failure"] == 1
+
+
+# OpenRouter's "Errors and Debugging" page. It sends the same under HTTP 200 once a reply has begun.
+FLAGGED = {
+    "error": {
+        "code": 403,
+        "message": "vendor/ears requires moderation. Your input was flagged.",
+        "metadata": {"reasons": ["violence"], "flagged_input": "private words"},
+    }
+}
+
+
+@pytest.mark.parametrize("status", [403, 200])
+def test_clips_that_moderation_refuses_fail_alone_even_if_they_come_first(server, clips, status):
+    server.script = dict.fromkeys([0, 1, 2, 3, 9], (status, FLAGGED))
+    result = ask(server, clips)
+    assert result.predictions["status"].value_counts().to_dict() == {"ok": 19, "failed": 5}
+    assert "refusal by moderation" in messages(result, "system_failed")
+    assert "private words" not in messages(result, "system_failed")
 
 
 def test_the_reply_of_a_model_that_speaks_is_its_transcript():

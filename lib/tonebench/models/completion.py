@@ -27,6 +27,10 @@ class EmptyReply(Exception):
     """The reply has no text. That may be the server's fault, or all that the model will say."""
 
 
+class Withheld(Exception):
+    """A filter or the model refused this request for its content, which says nothing of others."""
+
+
 def read_completion(body: bytes) -> Reply:
     """Return the answer in a chat completion, or a failure that asking again would not mend.
 
@@ -50,9 +54,9 @@ def read_completion(body: bytes) -> Reply:
     if _BROKE_OFF.search(ending):
         raise ServerFault(f"a reply that broke off ({ending})")
     if _FILTERED.search(ending):
-        return Reply(failure=f"a reply that the server withheld ({ending})")
+        raise Withheld(f"a reply that the server withheld ({ending})")
     if refusal:
-        return Reply(failure=f"a refusal ({refusal})")
+        raise Withheld(f"a refusal ({refusal})")
     if not isinstance(text, str):
         return Reply(failure="content that is not text")
     reply = Reply(well_formed(text), cut_off=bool(_CUT_OFF.search(ending)))

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -25,7 +25,7 @@ from PIL import Image
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.chat import OUT_OF_TOKENS, Chat, Reply, Request, StoreReply
-from tonebench.models.completion import EmptyReply, ServerFault, read_completion
+from tonebench.models.completion import EmptyReply, ServerFault, Withheld, read_completion
 from tonebench.models.request_fields import PENALTY, Fields, RequestFields, is_greedy
 from tonebench.records import Finding
 from tonebench.wording import count, first_line, printable, well_formed
@@ -35,8 +35,8 @@ FIRST_PAUSE_SECONDS = 0.5  # before the first retry; each later pause is twice a
 MAX_RETRY_AFTER_SECONDS = 600  # a server that asks for a longer pause stops the run
 
 # Failures in a row after which the run stops.
-_MAX_FAILURES_BEFORE_A_REPLY = 3
-_MAX_FAILURES_AFTER_A_REPLY = 20
+_MAX_FAILURES_IF_UNTRIED = 3
+_MAX_FAILURES_IF_WORKING = 20
 _MIN_SECRET_LENGTH = 8  # a shorter key is a placeholder, which may also be an ordinary word
 # How servers say that a model takes no audio, for which they share no error code.
 _NO_AUDIO = re.compile(
@@ -44,11 +44,18 @@ _NO_AUDIO = re.compile(
     r"|content blocks are expected",
     re.IGNORECASE | re.DOTALL,
 )
+# How they say that a filter refused what a request holds. OpenRouter does so with HTTP 403.
+_MODERATED = re.compile(
+    r"moderation|flagged|guardrail|request blocked|content.?(filter|policy)", re.IGNORECASE
+)
 # Two of OpenAI's errors that have no code of their own.
 _NEEDS_AUDIO = "either input content or output modality contain audio"
 _LIMIT_REACHED = "max_tokens or model output limit was reached"
 _BAD_REQUEST = (400, 422)
 _UNRECORDED_FIELDS: Fields = {"temperature": 0}  # what made a cached reply that does not say
+
+# How a request ended: in a reply or a plain failure, withheld for its content, or out of retries.
+_Ending: TypeAlias = Literal["done", "withheld", "gave up"]
 
 
 class NeedsAudio(InputError):
@@ -178,9 +185,9 @@ class Endpoint(Chat):
     def answer(self, requests: list[Request], store: StoreReply) -> Generator[int, None, None]:
         def send(request: Request) -> int:
             try:
-                reply, gave_up = self._send_with_retries(request)
+                reply, ending = self._send_with_retries(request)
                 store(request, reply)
-                self._count_failures(reply, gave_up)
+                self._count_failures(reply, ending)
             except BaseException:
                 self._stopped.set()
                 raise
@@ -200,28 +207,30 @@ class Endpoint(Chat):
                 self._stopped.set()
                 pool.shutdown(cancel_futures=True)
 
-    def _count_failures(self, reply: Reply, gave_up: bool) -> None:
+    def _count_failures(self, reply: Reply, ending: _Ending) -> None:
         """Stop the run after too many failures in a row.
 
         A server that works may refuse some clips in every run, and that must not stop each run. So
-        once it has answered, only a request that ran out of retries counts as a failure.
+        once it has answered, only a request that ran out of retries counts as a failure. Clips
+        that a filter refuses may well come first, so before any answer they get the higher limit.
         """
         if reply == OUT_OF_TOKENS:  # `ask` counts these
             return
         if not reply.failure:
             self._has_answered_in_this_run = True
-        if reply.failure and (gave_up or not self.has_answered):
+        if reply.failure and (ending == "gave up" or not self.has_answered):
             self._failures_in_a_row += 1
         else:
             self._failures_in_a_row = 0
-        limit = _MAX_FAILURES_AFTER_A_REPLY if self.has_answered else _MAX_FAILURES_BEFORE_A_REPLY
+        is_working = self.has_answered or ending == "withheld"
+        limit = _MAX_FAILURES_IF_WORKING if is_working else _MAX_FAILURES_IF_UNTRIED
         if self._failures_in_a_row >= limit and not self._stopped.is_set():
             raise self._fatal_error(
                 f"failed {self._failures_in_a_row} requests in a row, the last with {reply.failure}"
             )
 
-    def _send_with_retries(self, request: Request) -> tuple[Reply, bool]:
-        """Return the reply or the failure, and whether the server failed to the last retry."""
+    def _send_with_retries(self, request: Request) -> tuple[Reply, _Ending]:
+        """Return the reply or the failure, and how the request ended."""
         message = _user_message(request)
         cause = "the run was stopped"
         is_empty = False  # a model may have nothing to say about some clips in every run
@@ -232,7 +241,9 @@ class Endpoint(Chat):
                 break
             is_empty = False
             try:
-                return self._send_accepted_fields(message, request.max_tokens), False
+                return self._send_accepted_fields(message, request.max_tokens), "done"
+            except Withheld as error:
+                return Reply(failure=self._quotable(str(error))), "withheld"
             except openai.APITimeoutError:
                 cause = "a time-out"
             except openai.APIConnectionError:
@@ -244,8 +255,8 @@ class Endpoint(Chat):
                 fault = _as_http_error(error)
                 cause = f"HTTP {fault.status}: {self._quotable(fault.body)}"
                 if not self._may_retry(fault, cause, request):
-                    return Reply(failure=cause), False
-        return Reply(failure=f"no retries left after {cause}"), not is_empty
+                    return Reply(failure=cause), "done"
+        return Reply(failure=f"no retries left after {cause}"), "done" if is_empty else "gave up"
 
     def _send_accepted_fields(
         self, message: ChatCompletionUserMessageParam, max_tokens: int
@@ -261,6 +272,9 @@ class Endpoint(Chat):
                 fault = _as_http_error(error)
                 if _LIMIT_REACHED in fault.body:
                     return OUT_OF_TOKENS
+                if fault.status in (400, 403) and _MODERATED.search(fault.body):
+                    # The body is not shown, since it quotes the request.
+                    raise Withheld(f"a refusal by moderation (HTTP {fault.status})") from error
                 if self._has_answered_in_this_run or fault.status not in _BAD_REQUEST:
                     raise
                 field = self._fields.blamed_in(fault.body)
@@ -274,8 +288,7 @@ class Endpoint(Chat):
             model=self._model, messages=[message], extra_body=self._fields.to_send(max_tokens)
         )
         reply = read_completion(response.content)
-        text = self._without_key(reply.text)
-        return reply._replace(text=text, failure=self._quotable(reply.failure))
+        return reply._replace(text=self._without_key(reply.text))
 
     def _may_retry(self, error: _HttpError, cause: str, request: Request) -> bool:
         """Return whether an HTTP error is worth a retry. Raise if no request can succeed."""
@@ -283,6 +296,8 @@ class Endpoint(Chat):
         body = error.body[:2000]
         if status in (401, 403):  # the body is not shown, since it may quote a part of the key
             state = "was refused" if self._key else "is not set"
+            if status == 403:
+                state += ", or the account may not use this model or has reached its limit"
             raise self._fatal_error(f"answered HTTP {status}: the key in {self._variable} {state}")
         if request.audio and _NO_AUDIO.match(body) and not self.has_answered:
             raise self._fatal_error(
