@@ -3,7 +3,7 @@
 import json
 import re
 
-from tonebench.models.chat import Reply
+from tonebench.models.chat import OUT_OF_TOKENS, Reply
 from tonebench.wording import well_formed
 
 # Servers share only a few of their values of `finish_reason`.
@@ -27,6 +27,10 @@ class EmptyReply(Exception):
     """The reply has no text. That may be the server's fault, or all that the model will say."""
 
 
+class Withheld(Exception):
+    """A filter or the model refused this request for its content, which says nothing of others."""
+
+
 def read_completion(body: bytes) -> Reply:
     """Return the answer in a chat completion, or a failure that asking again would not mend.
 
@@ -40,7 +44,8 @@ def read_completion(body: bytes) -> Reply:
         _raise_reported_error(choice)
         ending = str(choice.get("finish_reason")).casefold()
         message = choice.get("message") or {}
-        text = message.get("content") or ""
+        speech = message.get("audio") or {}  # a model that was asked to speak has no content
+        text = message.get("content") or speech.get("transcript") or ""
         refusal = message.get("refusal")
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         cause = f"an answer that is no chat completion ({type(error).__name__})"
@@ -49,16 +54,16 @@ def read_completion(body: bytes) -> Reply:
     if _BROKE_OFF.search(ending):
         raise ServerFault(f"a reply that broke off ({ending})")
     if _FILTERED.search(ending):
-        return Reply(failure=f"a reply that the server withheld ({ending})")
+        raise Withheld(f"a reply that the server withheld ({ending})")
     if refusal:
-        return Reply(failure=f"a refusal ({refusal})")
+        raise Withheld(f"a refusal ({refusal})")
     if not isinstance(text, str):
         return Reply(failure="content that is not text")
-    is_cut_off = bool(_CUT_OFF.search(ending))
+    reply = Reply(well_formed(text), cut_off=bool(_CUT_OFF.search(ending)))
+    if reply.cut_off and not reply.answer.strip():  # as when a model spends them all on reasoning
+        return OUT_OF_TOKENS
     if text.strip():
-        return Reply(well_formed(text), cut_off=is_cut_off)
-    if is_cut_off:  # as when a model spends them all on hidden reasoning
-        return Reply(failure="no text within the limit on tokens, which +tokens raises")
+        return reply
     raise EmptyReply
 
 
