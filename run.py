@@ -1,4 +1,4 @@
-"""Set up .venv, then run tonebench. Needs only Python 3.11 or later.
+"""Set up .venv, then run tonebench. Needs only Python 3.11 to 3.14.
 
 python run.py             tonebench evaluate
 python run.py test        lint, types, import rules, tests and notebooks
@@ -8,6 +8,7 @@ python run.py ARGS...     tonebench ARGS...
 
 import hashlib
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -18,7 +19,9 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(PROGRAMS / "python")
 STAMP = VENV / "installed.sha256"
-OLDEST_PYTHON = (3, 11)
+# The Pythons and the macOS for which the pinned PyTorch and ONNX Runtime have builds.
+PYTHONS = ((3, 11), (3, 12), (3, 13), (3, 14))
+OLDEST_MACOS = 14
 
 CHECKS = (
     ("ruff", "check"),
@@ -41,6 +44,28 @@ CHECKS = (
 )
 
 
+def why_unsupported() -> str:
+    """Explain why the pinned versions cannot be installed here, or return "" if they can."""
+    conda = "`conda env create -f environment.yml`"
+    if sys.version_info[:2] not in PYTHONS:
+        return (
+            f"The tested versions need Python 3.11 to 3.14, and this is {platform.python_version()}"
+            f". Run this with one of those, as in `python3.13 run.py`, or use {conda}."
+        )
+    system = platform.system()
+    machine = platform.machine().casefold()
+    if system == "Darwin" and machine != "arm64":
+        return (
+            "PyTorch has no current build for Intel Macs. If this Mac has Apple silicon, use a "
+            "Python for arm64. Otherwise, use a Linux container or another machine."
+        )
+    if system == "Darwin" and int(platform.mac_ver()[0].split(".")[0]) < OLDEST_MACOS:
+        return f"The tested PyTorch needs macOS {OLDEST_MACOS}. Upgrade macOS, or try {conda}."
+    if system == "Windows" and "amd64" not in sys.version.casefold():
+        return "On Windows, the tested PyTorch needs a Python for x86-64. Use one, or WSL."
+    return ""
+
+
 def set_up() -> None:
     """Install, unless this checkout is already installed from the same requirements."""
     requirements = [(ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt")]
@@ -49,8 +74,8 @@ def set_up() -> None:
     has_python = any(path.exists() for path in PROGRAMS.glob("python*"))
     if installed == wanted and has_python:
         return
-    if sys.version_info < OLDEST_PYTHON:
-        sys.exit(f"tonebench needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if cause := why_unsupported():
+        sys.exit(f"Nothing was installed. {cause}")
     print("Installing into .venv, which takes a few minutes the first time.", file=sys.stderr)
     steps = [
         [

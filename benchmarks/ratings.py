@@ -107,7 +107,10 @@ def simulate(world: World, retrained: bool, speakers: int, runs: int) -> pd.Data
 def coverage(runs: int = 300) -> None:
     cells = list(product(WORLDS, (False, True), (4, 8, 24)))
     with ProcessPoolExecutor() as pool:
-        jobs = [pool.submit(simulate, WORLDS[name], *rest, runs) for name, *rest in cells]
+        jobs = [
+            pool.submit(simulate, WORLDS[name], retrained, speakers, runs)
+            for name, retrained, speakers in cells
+        ]
         figures = pd.concat([job.result() for job in jobs], keys=cells)
     print(figures.rename_axis(["world", "retrained", "speakers", "metric"]).round(3).to_string())
 

@@ -1,10 +1,12 @@
 import json
+import os
 import socket
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import nbformat
 import pytest
 
 import tonebench
@@ -80,6 +82,30 @@ def test_an_unreachable_hub_is_named(study):
         hub = f"http://127.0.0.1:{not_listening.getsockname()[1]}"
         arguments = ["evaluate", "good.csv", "-m", "probe:nobody/nothing"]
         assert_refused(study, arguments, "cannot be reached", HF_ENDPOINT=hub)
+
+
+@pytest.mark.parametrize(
+    ("kilobytes", "cause"), [(10, "Cannot write run: File too large"), (150, "Cannot write /")]
+)
+def test_a_failed_write_names_its_path_and_leaves_the_last_run(study, tmp_path, kilobytes, cause):
+    # setrlimit(2): past RLIMIT_FSIZE a write fails, as it does on a full disk.
+    labels = make_labels(speakers=10, clips=400)
+    labels.to_csv(tmp_path / "labels.csv", index=False)
+    make_predictions(labels).to_csv(tmp_path / "mine.csv", index=False)
+    limit = f"import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, [{kilobytes}_000] * 2)"
+    (tmp_path / "sitecustomize.py").write_text(limit)
+    arguments = ["run", "leaderboard", "-p", "corpus", tmp_path / "labels.csv"]
+    arguments += ["-p", "predictions", tmp_path / "mine.csv"]
+    search_path = os.pathsep.join([str(tmp_path), *sys.path])
+    assert_refused(study, arguments, cause, PYTHONPATH=search_path, PYTHONDONTWRITEBYTECODE="1")
+
+
+def test_a_full_disk_in_any_cell_is_bad_input(study, tmp_path):
+    if not os.path.exists("/dev/full"):  # noqa: PTH110
+        pytest.skip("needs /dev/full")
+    cell = nbformat.v4.new_code_cell("open('/dev/full', 'wb', buffering=0).write(b'x')")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "study.ipynb")
+    assert_refused(study, ["run", tmp_path / "study.ipynb"], "No space left on device")
 
 
 def test_progress_reaches_the_terminal_and_a_repeat_run_encodes_nothing(

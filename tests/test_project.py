@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -94,6 +95,28 @@ def test_set_up_installs_once_and_again_only_when_requirements_change(source, mo
         (source / "constraints.txt").write_text(constraints)
         run.set_up()
     assert calls == ["venv", "pip", "pip"]
+
+
+@pytest.mark.parametrize(
+    ("python", "system", "machine", "macos", "cause"),
+    [
+        ((3, 15), "Linux", "x86_64", "", "Python 3.11 to 3.14"),
+        ((3, 10), "Linux", "x86_64", "", "Python 3.11 to 3.14"),
+        ((3, 13), "Darwin", "x86_64", "15.1", "Intel Macs"),
+        ((3, 13), "Darwin", "arm64", "13.6", "needs macOS 14"),
+    ],
+)
+def test_a_machine_without_the_pinned_builds_is_told_before_installing(
+    tmp_path, monkeypatch, python, system, machine, macos, cause
+):
+    # The tags of the wheels of the torch and the onnxruntime that constraints.txt pins.
+    monkeypatch.setattr(run, "STAMP", tmp_path / "stamp")
+    monkeypatch.setattr(run, "sys", SimpleNamespace(version_info=python, exit=sys.exit))
+    monkeypatch.setattr("platform.system", lambda: system)
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    monkeypatch.setattr("platform.mac_ver", lambda: (macos,))
+    with pytest.raises(SystemExit, match=cause):
+        run.set_up()
 
 
 def test_the_conda_environment_lists_every_dependency():

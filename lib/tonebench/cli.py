@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import tonebench
 from tonebench.errors import InputError, NotebookError
+from tonebench.folders import explain_full_disk
 from tonebench.progress import say
 from tonebench.wording import first_line, suggestion
 
@@ -52,6 +53,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`; Python would complain again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:
+        cause = explain_full_disk(error.errno)
+        if cause is None:
+            raise
+        say(f"error: {cause}")
+        return 2
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:

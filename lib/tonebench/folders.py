@@ -1,18 +1,50 @@
 """Users' paths, and folders that appear whole or not at all and replace only their own kind."""
 
+import errno
 import os
 import shutil
+import tempfile
 import uuid
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from tonebench.cache import cache_folder
 from tonebench.errors import InputError
+
+_TRIAL_BYTES = 100_000  # about the size of the smallest report
 
 
 def expand_user(path: str | os.PathLike[str]) -> Path:
     """Expand `~` in a path that a user typed. `Path.expanduser` would raise for an unknown user."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def try_writing(folder: Path) -> None:
+    """Raise the OSError that writing in a folder would. Its permissions do not show a full disk."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        file.write(bytes(_TRIAL_BYTES))
+        file.flush()
+
+
+@contextmanager
+def writing(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Report a failure to write as bad input, with the path and the cause."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def explain_full_disk(number: int | None) -> str | None:
+    """Word a failed write of unknown path, by its errno. Return None for any other error."""
+    if number not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+        return None
+    return (
+        f"Cannot write a file: {os.strerror(number)}. Check the output folder, the cache in "
+        f"{cache_folder()} (TONEBENCH_CACHE), and {tempfile.gettempdir()} (TMPDIR)."
+    )
 
 
 @dataclass(frozen=True)
@@ -42,6 +74,7 @@ class FolderKind:
                     raise InputError(
                         f"Cannot write {out}: {path} is not a folder that you can write to."
                     )
+            try_writing(nearest_parent)
         except OSError as error:
             raise InputError(f"Cannot write {out}: {error.strerror}.") from error
         return folder
@@ -50,10 +83,8 @@ class FolderKind:
         """Write the folder, replacing an earlier one in one step. Files that a user added stay."""
         folder = self.check(out)
         old = folder.with_name(f".{uuid.uuid4().hex}.old")
-        try:
+        with writing(out):
             _swap_in(folder, files, old)
-        except OSError as error:
-            raise InputError(f"Cannot write {out}: {error.strerror}.") from error
         if old.exists():
             for path in list(old.iterdir()):
                 if path.name not in self.replaced_names:

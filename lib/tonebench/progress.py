@@ -1,7 +1,9 @@
 """Progress on stderr, as plain text that a terminal, a log and a notebook can all show."""
 
+import logging
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -57,3 +59,15 @@ def inner_bars_hidden() -> Iterator[None]:
 def say(message: str) -> None:
     """Print a line of progress at once, on stderr."""
     print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Silence retry logs and lists of unused weights: what matters in them is raised instead."""
+    previous = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(previous)

@@ -12,7 +12,7 @@ import pandas as pd
 from tonebench.cache import write_whole
 from tonebench.errors import InputError, NotebookError
 from tonebench.evaluation.recording import stamp_record
-from tonebench.folders import expand_user
+from tonebench.folders import expand_user, try_writing, writing
 from tonebench.grid_checks import check_values
 from tonebench.progress import say
 from tonebench.records import RESULTS, Record
@@ -234,6 +234,8 @@ def _run_batch(notebook: Notebook, plan: Sequence[_Planned], root: Path) -> Batc
 
 def _run_once(notebook: Notebook, parameters: _Parameters, out: _PathLike) -> Result:
     destination = folder.RUN_FOLDER.check(out)
+    with writing(f"in {tempfile.gettempdir()} (TMPDIR)"):
+        try_writing(Path(tempfile.gettempdir()))
     import nbformat
 
     from tonebench.report import runner  # papermill and nbconvert are slow to import
@@ -261,4 +263,5 @@ def _hand_over(result: object, scratch: str) -> None:
     """Pass the notebook's `result` from the kernel, which calls this, to the process above."""
     if isinstance(result, Result):
         for name, content in folder.table_files(result._record).items():
-            Path(scratch, name).write_bytes(content)
+            with writing(Path(scratch, name)):
+                Path(scratch, name).write_bytes(content)

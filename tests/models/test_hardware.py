@@ -1,3 +1,6 @@
+import threading
+import time
+
 import pytest
 import torch
 
@@ -31,6 +34,37 @@ def test_device_and_precision_follow_the_hardware(monkeypatch, gpus, capability,
     monkeypatch.setattr("torch.cuda.get_device_capability", lambda _: capability)
     monkeypatch.setattr("torch.backends.mps.is_available", lambda: mps)
     assert hardware.choose_hardware() == hardware.Hardware(*expected)
+
+
+@pytest.mark.parametrize(
+    ("capability", "device"),
+    [((6, 1), "cpu"), ((7, 0), "cpu"), ((7, 5), "cuda:0"), ((8, 9), "cuda:0"), ((13, 0), "cuda:0")],
+)
+def test_a_card_that_torch_was_not_built_for_is_passed_over(
+    monkeypatch, capsys, capability, device
+):
+    # `_check_capability` and `get_arch_list` in torch/cuda/__init__.py.
+    monkeypatch.delenv("TONEBENCH_DEVICE")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.cuda.get_device_capability", lambda _: capability)
+    monkeypatch.setattr("torch.cuda.get_arch_list", lambda: ["sm_75", "sm_80", "compute_120"])
+    monkeypatch.setattr("torch.backends.mps.is_available", lambda: False)
+    assert hardware.choose_hardware().device == device
+    assert ("built for 7.5, 8.0, 12.0" in capsys.readouterr().err) == (device == "cpu")
+    if device == "cpu":
+        with pytest.raises(InputError, match="compute capability"):
+            hardware.choose_hardware({"TONEBENCH_DEVICE": "cuda"})
+
+
+@pytest.mark.parametrize(("device", "expected"), [("mps", 1), ("cpu", 2)])
+def test_only_one_thread_works_on_mps(monkeypatch, device, expected):
+    # PyTorch's report "[MPS] Process crashes ... when two Python threads run tensor ops".
+    monkeypatch.setattr("torch.get_num_threads", lambda: 8)
+    monkeypatch.setattr("torch.set_num_threads", lambda _: None)
+    with hardware.Hardware(device, "float32").thread_pool() as pool:
+        threads = set(pool.map(lambda _: time.sleep(0.02) or threading.get_ident(), range(6)))
+    assert len(threads) == expected
 
 
 def test_a_batch_that_runs_out_of_memory_is_retried_in_halves():

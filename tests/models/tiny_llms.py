@@ -1,7 +1,9 @@
 """Each speech LLM's real processor and model classes, with tiny random weights."""
 
 import base64
+import copy
 import json
+from functools import partial
 
 import torch
 import transformers
@@ -148,7 +150,140 @@ def _voxtral(folder, _):
     return model
 
 
+def _qwen3_omni(folder, tokenizer):
+    transformers.Qwen3OmniMoeProcessor(
+        transformers.Qwen2VLImageProcessor(),
+        transformers.Qwen2VLVideoProcessor(),
+        _feature_extractor(),
+        tokenizer,
+        _template("<|audio_bos|><|AUDIO|><|audio_eos|>"),
+    ).save_pretrained(folder)
+    ids = {name: tokenizer.convert_tokens_to_ids(mark) for name, mark in _SPECIAL_TOKENS.items()}
+    rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 3, 3]}
+    experts = {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 16}
+    vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
+    thinker = {f"{kind}_token_id": ids[f"{kind}_token"] for kind in ("audio", "image", "video")}
+    thinker |= {
+        "audio_config": _WHISPER_AUDIO | {"output_dim": 32, "downsample_hidden_size": 4},
+        "vision_config": vision | {"out_hidden_size": 32, "deepstack_visual_indexes": [0]},
+        "text_config": _TEXT | experts | {"rope_parameters": rope},
+        "audio_start_token_id": ids["audio_bos_token"],
+        "vision_start_token_id": ids["vision_bos_token"],
+    }
+    config = transformers.Qwen3OmniMoeConfig(thinker_config=thinker, enable_audio_output=False)
+    return transformers.Qwen3OmniMoeForConditionalGeneration(config)
+
+
+def _gemma3n(folder, tokenizer):
+    """Its ids for pictures and then for audio follow those for text."""
+    marks = {"boi_token": "<boi>", "eoi_token": "<eoi>", "image_token": "<image>"}
+    marks |= {"boa_token": "<boa>", "eoa_token": "<eoa>", "audio_token": "<audio>"}
+    inner = tokenizer.backend_tokenizer
+    inner.add_special_tokens(["<bos>", "<boi>", "<boa>", "<eoi>", "<image>", "<eoa>", "<audio>"])
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=inner,
+        bos_token="<bos>",
+        eos_token="<|im_end|>",
+        pad_token="<|pad|>",
+        add_bos_token=True,
+        extra_special_tokens=marks,
+    )
+    transformers.Gemma3nProcessor(
+        transformers.Gemma3nAudioFeatureExtractor(),
+        transformers.SiglipImageProcessor(),
+        tokenizer,
+        "<bos>" + _template("<audio>"),
+    ).save_pretrained(folder)
+    ids = {f"{name}_id": tokenizer.convert_tokens_to_ids(mark) for name, mark in marks.items()}
+    text = {"head_dim": 16, "hidden_size_per_layer_input": 4, "laurel_rank": 4}
+    text |= {"vocab_size_per_layer_input": ids["eoi_token_id"], "num_kv_shared_layers": 0}
+    text |= {"activation_sparsity_pattern": [0.0, 0.0], "tie_word_embeddings": False}
+    text |= {"layer_types": ["sliding_attention", "full_attention"]}
+    audio = {"hidden_size": 16, "conf_num_attention_heads": 2, "conf_num_hidden_layers": 1}
+    audio |= {"sscp_conv_channel_size": [4, 4], "vocab_offset": ids["eoa_token_id"]}
+    vision = {"architecture": "test_resnet", "hidden_size": 16, "vocab_size": 2}
+    config = transformers.Gemma3nConfig(
+        text_config=_TEXT | text,
+        audio_config=audio,
+        vision_config=vision | {"vocab_offset": ids["eoi_token_id"]},
+        tie_word_embeddings=False,
+        **ids,
+    )
+    return transformers.Gemma3nForConditionalGeneration(config)
+
+
+def _phi4(folder, tokenizer):
+    transformers.Phi4MultimodalProcessor(
+        transformers.Phi4MultimodalImageProcessor(),
+        transformers.Phi4MultimodalFeatureExtractor(),
+        tokenizer,
+        chat_template=_template("<|AUDIO|>"),
+    ).save_pretrained(folder)
+    widths = ("hidden_size", "intermediate_size", "ext_pw_out_channel", "nemo_conv_channels")
+    audio = dict.fromkeys([*widths, "depthwise_separable_out_channel"], 16)
+    audio |= {"num_blocks": 1, "num_attention_heads": 2, "initializer_range": 0.2}
+    vision = _GENERIC_AUDIO | {"intermediate_size": 16}
+    config = transformers.Phi4MultimodalConfig(
+        **_TEXT,
+        audio_config=audio | {"audio_token_id": tokenizer.audio_token_id},
+        vision_config=vision | {"image_token_id": tokenizer.image_token_id},
+        **dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"], tokenizer.eos_token_id),
+    )
+    model = transformers.Phi4MultimodalForCausalLM(config)
+    _save_adapter(model, folder / "speech-lora", ["qkv_proj"])
+    return model
+
+
+def _granite_speech(folder, tokenizer):
+    """Its tokenizer has the template, which takes only text."""
+    tokenizer.chat_template = (
+        "{% for turn in messages %}{{ '<|im_start|>' + turn.content + '<|im_end|>' }}{% endfor %}"
+        "<|im_start|>"
+    )
+    extractor = transformers.GraniteSpeechFeatureExtractor()
+    transformers.GraniteSpeechProcessor(extractor, tokenizer).save_pretrained(folder)
+    projector = {"model_type": "blip_2_qformer", "encoder_hidden_size": 16, "intermediate_size": 16}
+    config = transformers.GraniteSpeechConfig(
+        text_config=_TEXT | {"model_type": "granite"},
+        encoder_config={"num_layers": 1, "hidden_dim": 16, "num_heads": 2, "dim_head": 8},
+        projector_config=_GENERIC_AUDIO | projector,
+        audio_token_index=tokenizer.audio_token_id,
+        tie_word_embeddings=False,
+    )
+    model = transformers.GraniteSpeechForConditionalGeneration(config)
+    # Its own `save_pretrained` expects the adapter to be in place.
+    model.save_pretrained = partial(transformers.PreTrainedModel.save_pretrained, model)
+    _save_adapter(model, folder, ["q_proj", "v_proj"])
+    return model
+
+
+def _glmasr(folder, tokenizer):
+    """A family that tonebench does not list."""
+    transformers.GlmAsrProcessor(
+        _feature_extractor(30), tokenizer, _template("<|AUDIO|>"), audio_token="<|AUDIO|>"
+    ).save_pretrained(folder)
+    config = transformers.GlmAsrConfig(
+        audio_config=_GENERIC_AUDIO | {"intermediate_size": 64},
+        text_config=dict(_TEXT),
+        audio_token_id=tokenizer.audio_token_id,
+        tie_word_embeddings=False,
+    )
+    return transformers.GlmAsrForConditionalGeneration(config)
+
+
+def _save_adapter(model, folder, modules):
+    import peft
+
+    config = peft.LoraConfig(r=2, target_modules=modules, init_lora_weights=False)
+    peft.get_peft_model(copy.deepcopy(model), config).save_pretrained(folder)
+
+
 _BUILDERS = {
+    "qwen3_omni": _qwen3_omni,
+    "gemma3n": _gemma3n,
+    "phi4": _phi4,
+    "granite_speech": _granite_speech,
+    "glmasr": _glmasr,
     "text": _text,
     "qwen2_audio": _qwen2_audio,
     "audioflamingo3": _audioflamingo3,

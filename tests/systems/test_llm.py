@@ -20,6 +20,8 @@ from tonebench.models.transcriber import Transcriber
 from tonebench.systems.registry import open_systems
 
 FAMILIES = ["qwen2_audio", "audioflamingo3", "qwen2_5_omni", "voxtral"]
+FAMILIES += ["qwen3_omni", "gemma3n", "glmasr"]
+WITH_OWN_ADAPTER = ["phi4", "granite_speech"]
 LORA = "+lora+projector+rate=1e-2+batch=4+tokens=22"
 
 
@@ -38,7 +40,7 @@ def requests(takes_audio, **options):
     ]
 
 
-@pytest.mark.parametrize("family", [*FAMILIES, "text"])
+@pytest.mark.parametrize("family", [*FAMILIES, *WITH_OWN_ADAPTER, "text"])
 def test_batched_and_single_requests_agree(tiny, family):
     model = LanguageModel(tiny(family), takes_audio=family != "text")
     asked = requests(family != "text", max_tokens=8, choices=("a", "long one"))
@@ -65,6 +67,40 @@ def test_each_family_hears_and_takes_an_adapter_on_its_language_model_alone(tiny
     assert all(
         8 in w.shape and w.any() and "audio_tower" not in name for name, w in weights.items()
     )
+
+
+@pytest.mark.parametrize("family", WITH_OWN_ADAPTER)
+def test_a_model_runs_with_the_adapter_that_is_published_for_speech(tiny, family, tmp_path):
+    # transformers' pages phi4_multimodal and granite_speech: `speech-lora`, and one at the top.
+    model = LanguageModel(tiny(family), takes_audio=True)
+    asked = [Request("Which?", audio=lambda h=h: tone(h), choices=("a",)) for h in (150, 2000)]
+    low, high = (reply.log_likelihoods[0] for reply in model.likelihoods(asked))
+    assert abs(low - high) > 1e-4
+    model.network.disable_adapters()
+    assert abs(low - model.likelihoods(asked)[0].log_likelihoods[0]) > 1e-4
+
+    folder = shutil.copytree(tiny(family), tmp_path / "partial")
+    next(folder.rglob("adapter_model.safetensors")).unlink()
+    with pytest.raises(tonebench.InputError, match=r"has no .*adapter_model"):
+        LanguageModel(str(folder), takes_audio=True)
+    with pytest.raises(tonebench.InputError, match="takes no second"):
+        open_systems([f"llm:{tiny(family)}+lora"])
+
+
+def test_a_template_that_writes_the_start_of_text_gets_no_second(tiny):
+    # As ProcessorMixin.apply_chat_template does, in transformers' processing_utils.py.
+    model = LanguageModel(tiny("gemma3n"), takes_audio=True)
+    start = model._tokenizer.bos_token_id
+    assert model._tokenizer("text")["input_ids"][0] == start
+    assert (model._inputs(requests(True)[:1])["input_ids"] == start).sum() == 1
+
+
+@pytest.mark.parametrize("family", ["qwen3_omni", "gemma3n"])
+def test_a_projector_is_trained_with_the_adapter(tiny, family, tmp_path):
+    clips = make_clips(tmp_path, speakers=2, takes=1)
+    saved = tonebench.train(clips, f"llm:{tiny(family)}{LORA}+epochs=1", tmp_path / "saved")
+    weights = safetensors.numpy.load_file(saved / "adapter_model.safetensors")
+    assert any("audio" in name for name in weights)
 
 
 def test_a_real_text_model_answers_and_prefers_the_right_choice():

@@ -31,7 +31,7 @@ def _without_accents(text: str) -> str:
 @cache
 def _translations() -> dict[str, str]:
     text = Path(__file__).with_name("emotion_names.toml").read_text(encoding="utf-8")
-    english = {}
+    english: dict[str, str] = {}
     for language in tomllib.loads(text).values():
         for emotion, words in language.items():
             english |= dict.fromkeys(map(_without_accents, words), emotion)

@@ -15,6 +15,7 @@ import soundfile
 
 from tonebench.cache import cache_folder, hash_file, write_whole
 from tonebench.errors import InputError
+from tonebench.folders import writing
 from tonebench.media.audio import SAMPLE_RATE
 
 
@@ -22,8 +23,11 @@ def store_sound(sound: object, source: str) -> str:
     """Store a file, 16 kHz samples or (samples, rate), and return the path of the copy."""
     try:
         content = _sound_as_bytes(sound)
-        path = _path_in_cache("spoken", hashlib.sha256(content).hexdigest())
-        write_whole(path, content)
+        with writing(cache_folder()):
+            path = _path_in_cache("spoken", hashlib.sha256(content).hexdigest())
+            write_whole(path, content)
+    except InputError:
+        raise
     except (OSError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"Cannot keep the audio of {source} ({type(error).__name__}). "

@@ -1,4 +1,4 @@
-"""The tokens of an assistant's answer, as a model's own chat template writes them."""
+"""How a model's own chat template writes a clip, and the tokens of an assistant's answer."""
 
 from __future__ import annotations
 
@@ -15,6 +15,25 @@ if TYPE_CHECKING:
 
 _QUESTION = "Which is it?"
 _ANSWER = "FINAL_LABEL: this"
+
+
+def chat_with_audio(path: str, text: str) -> list[dict[str, object]]:
+    """Return a chat of one turn, in which the user sends a clip and then a text."""
+    content = [{"type": "audio", "path": path}, {"type": "text", "text": text}]
+    return [{"role": "user", "content": content}]
+
+
+def writes_audio(processor: ProcessorMixin) -> bool:
+    """Tell whether a processor's template writes a mark for a clip. Some take only plain text."""
+    if not processor.chat_template:
+        return False
+    with_audio = chat_with_audio("clip.wav", _QUESTION)
+    without = [{"role": "user", "content": [{"type": "text", "text": _QUESTION}]}]
+    try:
+        first, second = processor.apply_chat_template([with_audio, without], tokenize=False)
+    except (TemplateError, TypeError):
+        return False
+    return first != second and "clip.wav" not in first
 
 
 class AnswerFormat:

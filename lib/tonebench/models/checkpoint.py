@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-import logging
 import os
-import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +14,8 @@ from tonebench.cache import hash_file, hash_of
 from tonebench.corpora.files import is_clutter
 from tonebench.errors import InputError
 from tonebench.folders import expand_user
-from tonebench.progress import Bar
+from tonebench.models import hub
+from tonebench.progress import quiet
 from tonebench.wording import first_line
 
 if TYPE_CHECKING:
@@ -62,10 +61,6 @@ CONFIG_FILES: dict[Library, str] = {
 }
 
 
-class _NotOnHub(InputError):
-    """The hub answered, and has no such public model or file."""
-
-
 @dataclass(frozen=True)
 class Checkpoint:
     """A Hugging Face model's files, pinned to one revision."""
@@ -80,16 +75,27 @@ class Checkpoint:
         """The name without a folder's parents, so that it can be published."""
         return self.name if self.on_hub else self.folder.resolve().name
 
+    def __reduce__(self) -> tuple[Callable[..., Checkpoint], tuple[object, ...]]:
+        """Send a worker the id and the revision, since it has a cache of its own."""
+        if self.on_hub:
+            return open_checkpoint, (self.name, self.revision, True)
+        return Checkpoint, (self.name, self.folder.absolute(), self.revision, False)
+
     def has(self, file: str) -> bool:
-        """Tell whether the model has a file. One on the hub is downloaded."""
-        return (self.folder / file).is_file() or (self.on_hub and self._fetch(file))
+        """Tell whether the model has a file. One on the hub is downloaded, unless it is offline."""
+        with suppress(hub.HubUnreachable):
+            return self._obtain(file)
+        return False
 
     def path(self, file: str) -> Path:
         """Return the path of a file that the model must have."""
-        if not self.has(file):
-            doubt = ", or the hub cannot be reached" if self.on_hub else ""
-            raise InputError(f"The model {self.name} has no {file}{doubt}.")
+        if not self._obtain(file):
+            raise InputError(f"The model {self.name} has no {file}.")
         return self.folder / file
+
+    def _obtain(self, file: str) -> bool:
+        is_here = (self.folder / file).is_file()
+        return is_here or (self.on_hub and hub.fetch(self.name, file, self.revision))
 
     def library(self) -> Library:
         """Name the library that saved the model."""
@@ -106,8 +112,9 @@ class Checkpoint:
 
     def preprocessor(self) -> Config:
         """Read how the model expects its input. It is empty if the checkpoint does not say."""
+        is_here = any((self.folder / name).is_file() for name in _PREPROCESSOR_FILES)
         for name in _PREPROCESSOR_FILES:
-            if self.has(name):
+            if self.has(name) if is_here else self._obtain(name):
                 settings = self.config(name)
                 return settings.get("feature_extractor", settings)
         return {}
@@ -158,8 +165,8 @@ class Checkpoint:
         import torch
 
         self.weights_files()
-        if self.on_hub and model_class.__name__.endswith(("Generation", "CausalLM")):
-            self._fetch("generation_config.json")
+        if model_class.__name__.endswith(("Generation", "CausalLM")):
+            self.has("generation_config.json")  # which downloads it
         options = {"dtype": torch.float32, "output_loading_info": True, **overrides}
         model, report = self._from_pretrained(model_class, options, remote_code)
         return model.eval(), report
@@ -168,6 +175,7 @@ class Checkpoint:
         """Load what turns samples into an audio model's input."""
         from transformers import AutoFeatureExtractor
 
+        self.preprocessor()  # which downloads its file
         return self._from_pretrained(AutoFeatureExtractor, {}, remote_code)
 
     def load_config(self, remote_code: bool = False) -> PretrainedConfig:
@@ -190,6 +198,7 @@ class Checkpoint:
         """Load what turns pictures into an image model's input."""
         from transformers import AutoImageProcessor
 
+        self.preprocessor()  # which downloads its file
         return self._from_pretrained(AutoImageProcessor, {})
 
     def load_processor(self, with_audio: bool) -> ProcessorMixin | PreTrainedTokenizerBase:
@@ -237,24 +246,11 @@ class Checkpoint:
         for name in _WEIGHTS_FILES:
             if (self.folder / name).is_file():
                 return name
-        if self.on_hub:
-            for name in _WEIGHTS_FILES:
-                if self._fetch(name):
-                    return name
-        cause = "has no weights, or the hub cannot be reached" if self.on_hub else "has no weights"
-        raise InputError(f"The model {self.name} {cause}: looked for {', '.join(_WEIGHTS_FILES)}.")
-
-    def _fetch(self, file: str) -> bool:
-        """Download one of the model's files, and return whether that worked."""
-        from huggingface_hub import _CACHED_NO_EXIST, try_to_load_from_cache
-
-        if try_to_load_from_cache(self.name, file, revision=self.revision) is _CACHED_NO_EXIST:
-            return False  # asking again would keep a machine that is offline waiting
-        try:
-            _download(self.name, file, self.revision)
-        except InputError:
-            return False
-        return True
+        for name in _WEIGHTS_FILES:
+            if self._obtain(name):
+                return name
+        names = ", ".join(_WEIGHTS_FILES)
+        raise InputError(f"The model {self.name} has no weights: looked for {names}.")
 
 
 def open_checkpoint(
@@ -274,7 +270,7 @@ def open_checkpoint(
         return replace(checkpoint, revision=f"sha256:{digest}")
     if name.startswith((".", "/", "~")) or name.count("/") > 1 or "\\" in name:
         raise InputError(f"There is no model folder {name}.")
-    snapshot = _download_any(name, config_files, revision).parent
+    snapshot = hub.download_any(name, config_files, revision).parent
     return Checkpoint(name, snapshot, snapshot.name, on_hub=True)
 
 
@@ -294,69 +290,6 @@ def _read_json(path: Path) -> Config:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not a JSON object: {first_line(error)}.") from error
-
-
-def _download_any(repository: str, files: list[str], revision: str | None) -> Path:
-    """Download the first of these files that exists. One in the cache is tried before the rest."""
-    from huggingface_hub import try_to_load_from_cache
-
-    def is_cached(file: str) -> bool:
-        with suppress(ValueError):  # a malformed id, which the download explains
-            return isinstance(try_to_load_from_cache(repository, file, revision=revision), str)
-        return False
-
-    *others, last = sorted(files, key=is_cached, reverse=True)
-    for file in others:
-        with suppress(_NotOnHub):
-            return _download(repository, file, revision)
-    return _download(repository, last, revision)
-
-
-def _download(repository: str, file: str, revision: str | None) -> Path:
-    with quiet():
-        from huggingface_hub import hf_hub_download
-
-        try:
-            path = hf_hub_download(repository, file, revision=revision, tqdm_class=_DownloadBar)
-        except Exception as error:  # the client's errors follow whichever HTTP library it uses
-            error_class = _NotOnHub if _refusal_status(error) else InputError
-            cause = _explain_download_error(error)
-            raise error_class(f"Cannot get the model {repository}: {cause}") from error
-    return Path(path)
-
-
-class _DownloadBar(Bar):
-    """A progress bar that shows only for a download that takes a while."""
-
-    def __init__(self, *args: object, **options: object) -> None:
-        options.pop("name", None)  # some versions of the hub client pass one; tqdm takes none
-        super().__init__(*args, delay=1, **options)
-
-
-def _refusal_status(error: Exception) -> int | None:
-    """Return the HTTP status with which the hub said that it has no such public file, if it did."""
-    for exception in (error, error.__cause__):
-        response = getattr(exception, "response", None)
-        status = getattr(response, "status_code", None)
-        if status in (401, 403, 404):
-            return status
-    return None
-
-
-def _explain_download_error(error: Exception) -> str:
-    from huggingface_hub.errors import HFValidationError
-
-    if status := _refusal_status(error):
-        return (
-            f"it is not a folder, and the Hugging Face hub has no such public model (HTTP "
-            f"{status}). Check the spelling, or set HF_TOKEN if it is private."
-        )
-    if isinstance(error, HFValidationError):
-        return "it is neither a folder nor a hub id such as openai/whisper-tiny."
-    return (
-        f"it is not on this machine, and the Hugging Face hub cannot be reached "
-        f"({first_line(error.__cause__ or error)}). Connect once, or name a folder that holds it."
-    )
 
 
 def find_weights_file(name: str | os.PathLike[str]) -> Path:
@@ -392,15 +325,3 @@ def read_torch_file(path: Path, device: str = "cpu") -> object:
             f"{path.name} is not a file of plain PyTorch weights ({type(error).__name__}). "
             "One that holds code is never run."
         ) from error
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Silence retry logs and lists of unused weights: what matters in them is raised instead."""
-    previous = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(previous)

@@ -1,10 +1,12 @@
 """Choosing the device and the precision that suit this machine, and running batches on them."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +14,7 @@ import torch
 
 from tonebench.errors import InputError
 from tonebench.models.cluster import current_client
+from tonebench.progress import say
 
 PRECISIONS = ("float32", "float16", "int8")
 
@@ -54,7 +57,9 @@ class Hardware:
         It runs two batches at a time, or one on each core, so that decoding leaves nothing idle.
         """
         n_threads = torch.get_num_threads()
-        if one_per_core:
+        if self.kind == "mps":  # two threads on it abort the process
+            n_workers = 1
+        elif one_per_core:
             n_workers = n_threads
         elif n_threads % 2 == 0 or self.kind == "cuda":
             n_workers = 2
@@ -123,10 +128,12 @@ def choose_hardware(overrides: Mapping[str, str] | None = None) -> Hardware:
     """
     environment = {**os.environ, **(overrides or {})}
     devices = _available_devices()
-    device = environment.get("TONEBENCH_DEVICE") or devices[0]
+    device = environment.get("TONEBENCH_DEVICE") or _best_device(devices)
     numbered_device = "cuda:0" if device == "cuda" else device
     if numbered_device not in devices:
         raise InputError(f"TONEBENCH_DEVICE is {device!r}; this machine has {', '.join(devices)}.")
+    if cause := _why_unusable(numbered_device):
+        raise InputError(f"TONEBENCH_DEVICE is {device!r}. {cause}")
 
     precision = environment.get("TONEBENCH_PRECISION") or _default_precision(device)
     if precision not in PRECISIONS:
@@ -151,6 +158,41 @@ def _available_devices() -> list[str]:
     if torch.backends.mps.is_available():
         devices.append("mps")
     return [*devices, "cpu"]
+
+
+def _best_device(devices: list[str]) -> str:
+    """Return the first device that PyTorch can use, and say why any before it is passed over."""
+    usable = next(device for device in devices if not _why_unusable(device))
+    for device in devices[: devices.index(usable)]:
+        _say_once(f"Using {usable}. {_why_unusable(device)}")
+    return usable
+
+
+@cache
+def _say_once(message: str) -> None:
+    say(message)
+
+
+def _why_unusable(device: str) -> str:
+    """Explain why this build of PyTorch cannot run on an NVIDIA card, or return "" if it can.
+
+    Code for `sm_XY` runs on later cards of generation X, and `compute_XY` on all later ones.
+    """
+    if not device.startswith("cuda"):
+        return ""
+    built_for = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    major, minor = torch.cuda.get_device_capability(device)
+    fits = [
+        (int(x), int(y)) <= (major, minor) and (kind == "compute" or int(x) == major)
+        for kind, x, y in built_for
+    ]
+    if any(fits) or not built_for:  # AMD's cards have other names
+        return ""
+    versions = ", ".join(dict.fromkeys(f"{x}.{y}" for _, x, y in built_for))
+    return (
+        f"The GPU {device} has compute capability {major}.{minor}, and this PyTorch was built for "
+        f"{versions}. To use it, install a build of PyTorch for that card."
+    )
 
 
 def _default_precision(device: str) -> str:

@@ -13,8 +13,9 @@ from tonebench.cache import Cache, hash_file
 from tonebench.errors import InputError, require_extra
 from tonebench.media import video
 from tonebench.models.batching import batched
-from tonebench.models.checkpoint import find_weights_file, open_checkpoint, quiet, read_weights_file
+from tonebench.models.checkpoint import find_weights_file, open_checkpoint, read_weights_file
 from tonebench.models.hardware import choose_hardware
+from tonebench.progress import quiet
 from tonebench.wording import first_line
 
 INCEPTION = "inception"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,37 +18,25 @@ import torch
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from tonebench.cache import hash_file
 from tonebench.errors import InputError, require_extra
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.batching import batched
 from tonebench.models.chat import OUT_OF_TOKENS, THINK, Chat, Reply, Request, StoreReply
-from tonebench.models.chat_template import AnswerFormat
-from tonebench.models.checkpoint import open_checkpoint, quiet
+from tonebench.models.chat_template import AnswerFormat, chat_with_audio, writes_audio
+from tonebench.models.checkpoint import open_checkpoint
 from tonebench.models.cluster import map_batches
 from tonebench.models.hardware import choose_hardware, choose_worker_hardware, run_with_oom_retry
+from tonebench.models.speech_families import find_family
+from tonebench.progress import quiet
 from tonebench.wording import count, listing
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedModel, PreTrainedTokenizerBase, ProcessorMixin
+    from transformers import BatchFeature, PreTrainedModel, PreTrainedTokenizerBase, ProcessorMixin
 
 _RULES = 1  # raise this with any change that alters a reply
 _MIN_SAMPLES = SAMPLE_RATE // 4  # Qwen2-Audio fails on a clip of under two audio tokens
-
-
-class _Family(NamedTuple):
-    model_class: str  # its name in transformers
-    packages: tuple[str, ...] = ()  # what it needs from the `llm` extra
-
-
-_TEXT_FAMILY = _Family("AutoModelForCausalLM")
-SPEECH_FAMILIES = {
-    "qwen2_audio": _Family("Qwen2AudioForConditionalGeneration"),
-    "audioflamingo3": _Family("AudioFlamingo3ForConditionalGeneration"),
-    # The whole Omni model would also speak, and ignores the limit on tokens.
-    "qwen2_5_omni": _Family("Qwen2_5OmniThinkerForConditionalGeneration", ("torchvision",)),
-    "qwen2_5_omni_thinker": _Family("Qwen2_5OmniThinkerForConditionalGeneration", ("torchvision",)),
-    "voxtral": _Family("VoxtralForConditionalGeneration", ("mistral_common",)),
-}
+_ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 
 class ScoredAnswer(NamedTuple):
@@ -74,15 +62,8 @@ class LanguageModel:
     ) -> None:
         self.checkpoint = open_checkpoint(model, revision)
         self.family = str(self.checkpoint.config().get("model_type"))
-        if takes_audio != (self.family in SPEECH_FAMILIES):
-            if takes_audio:
-                families = listing(SPEECH_FAMILIES)
-                advice = f"llm: runs {families}. For a text model, use cascade:{model}"
-            else:
-                advice = f"This needs a text model. A recogniser that hears audio is llm:{model}"
-            raise InputError(f"{model} is a model of type {self.family!r}. {advice}.")
-        self._model_class, packages = SPEECH_FAMILIES.get(self.family, _TEXT_FAMILY)
-        require_extra("llm", *packages)
+        self.traits = find_family(self.checkpoint, takes_audio)
+        require_extra("llm", *self.traits.packages)
         self._takes_audio = takes_audio
         self.use_cluster = use_cluster
         self.hardware = choose_worker_hardware() if self.use_cluster else choose_hardware()
@@ -95,42 +76,64 @@ class LanguageModel:
             "transformers": version("transformers"),
             "rules": _RULES,
         }
+        if self.traits.adapter and not self.checkpoint.on_hub:  # a folder's hash omits subfolders
+            self.recipe["own_adapter"] = hash_file(self._own_adapter() / _ADAPTER_WEIGHTS)
         if self._answer_format and not self._answer_format.is_plain:
             self.recipe["answers"] = "as the chat template writes them"
 
     def __getstate__(self) -> dict[str, object]:
         """Leave the tokenizer out of what is sent with each task. A worker loads its own."""
-        loaded = ("_processor", "_answer_format")
+        loaded = ("_processor", "_answer_format", "_template_holder")
         return {name: value for name, value in vars(self).items() if name not in loaded}
 
     @property
     def max_seconds(self) -> float:
         """The longest clip that it takes whole. Its processor silently drops the rest."""
-        if not self._takes_audio or self.family == "voxtral":
+        if not self._takes_audio:
             return math.inf
-        window_seconds = self.checkpoint.preprocessor().get("chunk_length", 30)
-        return float(600 if self.family == "audioflamingo3" else window_seconds)
+        usual = 30 if self.traits.pads_to_window else math.inf
+        window_seconds = self.checkpoint.preprocessor().get("chunk_length", usual)
+        return float(self.traits.max_seconds or window_seconds)
 
     @cached_property
     def network(self) -> PreTrainedModel:
         """The transformers model, which is loaded on first use."""
         import transformers
 
-        model_class = getattr(transformers, self._model_class)
+        model_class = getattr(transformers, self.traits.model_class)
+        adapter = self._own_adapter() if self.traits.adapter else None
         model, report = self.checkpoint.load_with_report(model_class, dtype=self._dtype)
         if missing := sorted(report["missing_keys"]):
             raise InputError(
                 f"{self.checkpoint.name} lacks {count(len(missing), 'tensor')} of weights "
                 f"({listing(missing, limit=2)}). They would be random, so it cannot be scored."
             )
+        if adapter:
+            self._load_own_adapter(model, adapter)
         return model.to(self.hardware.device)
+
+    def _own_adapter(self) -> Path:
+        """Return the folder of the adapter that is published with the model, and download it."""
+        folder = PurePosixPath(str(self.traits.adapter))
+        self.checkpoint.path(str(folder / "adapter_config.json"))
+        return self.checkpoint.path(str(folder / _ADAPTER_WEIGHTS)).parent
+
+    def _load_own_adapter(self, model: PreTrainedModel, folder: Path) -> None:
+        if folder != self.checkpoint.folder:  # one beside the weights is loaded with them
+            with self.checkpoint.loading():
+                model.load_adapter(str(folder))
+        # A new adapter's second matrices are zero.
+        matrices = [weights for name, weights in model.named_parameters() if "lora_B" in name]
+        if not any(weights.any() for weights in matrices):
+            raise InputError(f"The adapter of {self.checkpoint.name} for speech did not load.")
+        model.eval()
 
     @cached_property
     def _processor(self) -> ProcessorMixin | PreTrainedTokenizerBase:
         processor = self.checkpoint.load_processor(with_audio=self._takes_audio)
-        if self.family != "voxtral" and not processor.chat_template:
-            raise InputError(f"{self.checkpoint.name} has no chat template. Use an instruct model.")
         tokenizer = getattr(processor, "tokenizer", processor)
+        if self.family != "voxtral" and not (processor.chat_template or tokenizer.chat_template):
+            raise InputError(f"{self.checkpoint.name} has no chat template. Use an instruct model.")
         tokenizer.padding_side = "left"
         if tokenizer.pad_token_id is None:
             tokenizer.pad_token = tokenizer.eos_token
@@ -141,12 +144,23 @@ class LanguageModel:
         return getattr(self._processor, "tokenizer", self._processor)
 
     @cached_property
+    def _template_holder(self) -> ProcessorMixin | PreTrainedTokenizerBase:
+        """The processor if its chat template takes audio, and else the tokenizer."""
+        if self._takes_audio and writes_audio(self._processor):
+            return self._processor
+        if self._takes_audio and not getattr(self._processor, "audio_token", None):
+            raise InputError(f"The chat template of {self.checkpoint.name} takes no audio.")
+        if not self._tokenizer.chat_template:
+            self._tokenizer.chat_template = self._processor.chat_template
+        return self._tokenizer
+
+    @cached_property
     def _answer_format(self) -> AnswerFormat | None:
         """None for Voxtral, which has no template. Its tokenizer ends a turn as it ends a text."""
         if self.family == "voxtral":
             return None
         with quiet():
-            return AnswerFormat(self._processor, self.checkpoint.name)
+            return AnswerFormat(self._template_holder, self.checkpoint.name)
 
     def start(self) -> Executor:
         """Return the one thread that batches run on."""
@@ -159,6 +173,8 @@ class LanguageModel:
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         """Decode greedily. The requests share one limit on tokens."""
+        if len(requests) > 1 and not self.traits.can_batch:
+            return [self.generate([request])[0] for request in requests]
         inputs = self._inputs(requests)
         end_tokens = self._end_tokens()
         with torch.no_grad(), self.hardware.autocast(self._dtype):
@@ -209,6 +225,9 @@ class LanguageModel:
         self, requests: Sequence[Request], answers: Sequence[str]
     ) -> list[ScoredAnswer]:
         """Score one answer to each request by teacher forcing, with gradients if they are on."""
+        if len(requests) > 1 and not self.traits.can_batch:
+            pairs = zip(requests, answers, strict=True)
+            return [self.score_answers([request], [answer])[0] for request, answer in pairs]
         inputs = self._inputs(requests)
         targets = [self._encode_answer(answer) for answer in answers]
         logits = self._answer_logits(inputs, targets)
@@ -244,6 +263,12 @@ class LanguageModel:
         positions = torch.arange(ids.shape[1], device=self.hardware.device)
         is_token = torch.stack([positions < len(row) for row in rows])
         is_scored = is_token & torch.stack([positions >= len(prompt) - 1 for prompt in prompts])
+        for name in [name for name in inputs if name.endswith("token_type_ids")]:
+            types = zip(inputs[name], inputs["attention_mask"], strict=True)
+            aligned = torch.zeros_like(ids)  # an answer is text
+            for row, (values, mask) in zip(aligned, types, strict=True):
+                row[: int(mask.sum())] = values[mask.bool()]
+            inputs = inputs | {name: aligned}
         inputs = inputs | {"input_ids": ids, "attention_mask": is_token.long()}
         # Logits for the prompt's positions would take most of the memory, and are of no use.
         head = self.network.get_output_embeddings()
@@ -266,34 +291,44 @@ class LanguageModel:
         return {name: inputs[name].to(self.hardware.device) for name in names}
 
     def _speech_inputs(self, requests: Sequence[Request]) -> dict[str, torch.Tensor]:
-        processor = self._processor
         audio = [request.audio() for request in requests if request.audio]
         audio = [np.pad(clip, (0, max(0, _MIN_SAMPLES - len(clip)))) for clip in audio]
-        with tempfile.TemporaryDirectory() as folder:
-            paths = [str(Path(folder, f"{number}.wav")) for number in range(len(audio))]
-            chats = []
-            for request, path in zip(requests, paths, strict=True):
-                content = [{"type": "audio", "path": path}, {"type": "text", "text": request.text}]
-                chats.append([{"role": "user", "content": content}])
-            if self.family == "voxtral":  # its tokenizer takes only files
-                for path, clip in zip(paths, audio, strict=True):
-                    soundfile.write(path, clip, SAMPLE_RATE, "FLOAT")
-                inputs = processor.apply_chat_template(chats)
-            else:
-                texts = processor.apply_chat_template(
-                    chats, add_generation_prompt=True, tokenize=False
-                )
-                inputs = processor(
-                    text=texts,
-                    audio=audio,
-                    text_kwargs={"padding": True, "return_tensors": "pt"},
-                    audio_kwargs={
-                        "padding": "max_length",
-                        "return_tensors": "pt",
-                        "sampling_rate": SAMPLE_RATE,
-                    },
-                )
+        if self.family == "voxtral":
+            inputs = self._inputs_through_files(requests, audio)
+            return dict(inputs.to(self.hardware.device, dtype=self._dtype))
+
+        texts = [self._speech_prompt(request.text) for request in requests]
+        text_options = {"padding": True, "return_tensors": "pt"}
+        if self._tokenizer.bos_token and texts[0].startswith(self._tokenizer.bos_token):
+            text_options["add_special_tokens"] = False  # or it would start twice
+        audio_options = {"return_tensors": "pt", "sampling_rate": SAMPLE_RATE}
+        if self.traits.pads_to_window:
+            audio_options["padding"] = "max_length"
+        inputs = self._processor(
+            text=texts, audio=audio, text_kwargs=text_options, audio_kwargs=audio_options
+        )
         return dict(inputs.to(self.hardware.device, dtype=self._dtype))
+
+    def _speech_prompt(self, text: str) -> str:
+        """Write a turn with a clip and a text. A tokenizer's template takes the clip as a mark."""
+        holder = self._template_holder
+        if holder is self._processor:
+            chat = chat_with_audio("clip.wav", text)
+        else:
+            chat = [{"role": "user", "content": self._processor.audio_token + text}]
+        return holder.apply_chat_template([chat], add_generation_prompt=True, tokenize=False)[0]
+
+    def _inputs_through_files(
+        self, requests: Sequence[Request], audio: list[np.ndarray]
+    ) -> BatchFeature:
+        """Voxtral's tokenizer takes a clip only as a file."""
+        chats = []
+        with tempfile.TemporaryDirectory() as folder:
+            for number, (request, clip) in enumerate(zip(requests, audio, strict=True)):
+                path = str(Path(folder, f"{number}.wav"))
+                soundfile.write(path, clip, SAMPLE_RATE, "FLOAT")
+                chats.append(chat_with_audio(path, request.text))
+            return self._processor.apply_chat_template(chats)
 
 
 class LocalChat(Chat):

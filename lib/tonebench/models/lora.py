@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import safetensors.torch
 import torch
 
+from tonebench.errors import InputError
 from tonebench.models.batching import batched
 from tonebench.models.chat import Request
 from tonebench.models.language_model import LanguageModel
@@ -23,7 +24,7 @@ ALPHA = 16
 WEIGHTS = "adapter_model.safetensors"
 CONFIG = "adapter_config.json"
 
-_TARGET_MODULES = r"(?!.*(audio_tower|visual)).*self_attn\.[qkvo]_proj"
+_TARGET_MODULES = r"(?!.*(audio|vis(ual|ion)|encoder|projector)).*self_attn\.[qkvo]_proj"
 _PROMPT_SECONDS = 6  # the text of a prompt costs about as much as this much audio
 _VALIDATION_BATCH_SIZE = 4
 
@@ -35,6 +36,11 @@ class LoraAdapter:
     """
 
     def __init__(self, model: LanguageModel, projector: bool) -> None:
+        name = model.checkpoint.name
+        if model.traits.adapter:
+            raise InputError(f"{name} hears through an adapter of its own, and takes no second.")
+        if projector and not model.traits.projector:
+            raise InputError(f"The projector of {name} is not known. Leave +projector out.")
         self.model = model
         self._trains_projector = projector
 
@@ -43,12 +49,11 @@ class LoraAdapter:
         """The network with adapter layers, which are added to it in place on first use."""
         import peft
 
-        projector = "audio_tower.proj" if "omni" in self.model.family else "multi_modal_projector"
         config = peft.LoraConfig(
             r=RANK,
             lora_alpha=ALPHA,
             target_modules=_TARGET_MODULES,
-            modules_to_save=[projector] if self._trains_projector else None,
+            modules_to_save=[self.model.traits.projector] if self._trains_projector else None,
         )
         network = self.model.network
         with torch.random.fork_rng():

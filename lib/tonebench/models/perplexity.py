@@ -14,9 +14,9 @@ from torch.nn.utils.rnn import pad_sequence
 from tonebench.cache import Cache, hash_of
 from tonebench.errors import InputError
 from tonebench.models.batching import batches_by_length
-from tonebench.models.checkpoint import open_checkpoint, quiet
+from tonebench.models.checkpoint import open_checkpoint
 from tonebench.models.hardware import choose_hardware
-from tonebench.progress import Bar
+from tonebench.progress import Bar, quiet
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel

@@ -25,7 +25,7 @@ from tonebench.models.graph import INT8_RECIPE, Graph, supports_int8
 from tonebench.models.hardware import choose_worker_hardware, run_with_oom_retry
 from tonebench.models.languages import whisper_code
 from tonebench.models.networks import SAMPLES_PER_FRAME, add_whisper_encoder
-from tonebench.progress import Bar
+from tonebench.progress import Bar, quiet
 from tonebench.records import Finding
 from tonebench.wording import count, listing
 

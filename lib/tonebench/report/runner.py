@@ -4,6 +4,7 @@ import copy
 import json
 import logging
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -22,6 +23,7 @@ from papermill.translators import translate_parameters
 from tonebench import progress
 from tonebench.errors import InputError, NotebookError, NotNative
 from tonebench.evaluation.recording import stored_parameters
+from tonebench.folders import explain_full_disk
 from tonebench.report.notebooks import Notebook, reading_notebook, tags
 
 _UNREPORTED = {"step", "parameters", "injected-parameters"}
@@ -85,6 +87,9 @@ def _run_cells(
     except papermill.PapermillExecutionError as error:
         if error.ename in (InputError.__name__, NotNative.__name__):
             raise InputError(error.evalue) from None
+        number = re.match(r"\[Errno (\d+)\]", error.evalue)
+        if number and (cause := explain_full_disk(int(number[1]))):
+            raise InputError(cause) from None
         cell = "\n".join(f"    {line}" for line in error.source.splitlines()[:12])
         raise NotebookError(
             f"{name} stopped with {error.ename}: {error.evalue}\nin this cell:\n{cell}"

@@ -27,7 +27,9 @@ def open_endpoint(spec: Specification) -> Chat:
     from tonebench.models.endpoint import Endpoint
 
     model, url = spec.endpoint
-    fields = RequestFields(spec.value(SET) or {}, spec.value(DROP) or [])
+    set_fields = spec.value(SET)
+    dropped = spec.value(DROP)
+    fields = RequestFields(set_fields or {}, dropped or [])
     return Endpoint(model, url, spec.settings(ENDPOINT_OPTIONS), spec.value(KEY_ENV), fields)
 
 

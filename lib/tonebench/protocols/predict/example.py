@@ -7,6 +7,7 @@ import soundfile
 
 from tonebench.cache import cache_folder, write_whole
 from tonebench.corpora.locate import load_corpus
+from tonebench.folders import writing
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.protocols.holdout.training import training_material, with_training_facts
 from tonebench.systems import saved
@@ -43,5 +44,6 @@ def demo() -> tuple[list[str], str]:
     content = io.BytesIO()
     soundfile.write(content, np.concatenate(parts), SAMPLE_RATE, format="WAV")
     recording = folder / "demo-recording.wav"
-    write_whole(recording, content.getvalue())
+    with writing(recording):
+        write_whole(recording, content.getvalue())
     return [str(recording)], str(system)

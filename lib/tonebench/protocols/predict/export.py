@@ -11,7 +11,7 @@ import pandas as pd
 
 from tonebench.cache import write_whole
 from tonebench.errors import InputError
-from tonebench.folders import expand_user
+from tonebench.folders import expand_user, writing
 from tonebench.protocols.predict.columns import FIRST_COLUMNS, LAST_COLUMNS, targets_in
 from tonebench.tables import read_table, to_csv
 from tonebench.wording import listing
@@ -46,11 +46,9 @@ def save(rows: pd.DataFrame, out: Destinations) -> list[Path]:
         if part["end"].isna().all() and path.suffix.lower() in _ANNOTATIONS:
             continue  # it could not be read, so it has no times
         content = _WRITERS[path.suffix.lower()](part)
-        try:
+        with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             write_whole(path, content)
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
     return [path for path in planned if path.exists()]
 
 

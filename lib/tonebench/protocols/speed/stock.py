@@ -21,9 +21,9 @@ from sklearn.preprocessing import StandardScaler
 from tonebench.corpora.corpus import groups_of, span_of
 from tonebench.corpora.inspection import inspect_clips
 from tonebench.media.audio import SAMPLE_RATE, read_audio
-from tonebench.models.checkpoint import open_checkpoint, quiet
+from tonebench.models.checkpoint import open_checkpoint
 from tonebench.models.hardware import choose_hardware
-from tonebench.progress import Bar
+from tonebench.progress import Bar, quiet
 from tonebench.systems.ridge import TunedRidge
 from tonebench.systems.system import System
 from tonebench.tables import positions
