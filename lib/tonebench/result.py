@@ -19,6 +19,7 @@ from tonebench.evaluation.sources import Corpora
 from tonebench.folders import expand_user
 from tonebench.records import Record, finding_table
 from tonebench.report import folder, page, text
+from tonebench.report.adapted import mark_adapted
 from tonebench.report.listening import clips_to_play
 from tonebench.report.matrix import score_matrix
 from tonebench.report.panels import Report
@@ -32,8 +33,8 @@ def build_report(record: Record) -> Report:
         return Report(record.benchmark)  # of a notebook that recorded no result
     build = load_benchmark(record).build_report
     if record.targets and len(record.scores):
-        return report_on_targets(record, build)
-    return build(record)
+        return mark_adapted(report_on_targets(record, build), record)
+    return mark_adapted(build(record), record)
 
 
 def load_benchmark(record: Record) -> ModuleType:

@@ -200,10 +200,13 @@ def test_systems_may_be_columns_of_one_table_or_sheets_of_one_workbook(tmp_path)
         tonebench.score(book, LABELS)
 
 
-def test_free_text_is_refused_as_too_many_classes():
+@pytest.mark.parametrize(
+    ("start", "cause"), [("I heard ", "No reply under"), ("x", "240 different labels, and the")]
+)
+def test_text_that_names_no_class_is_refused(start, cause):
     labels = make_labels(clips=60)
-    with pytest.raises(InputError, match="240 different labels, and the limit is 200"):
-        tonebench.score(labels.assign(prediction="I heard " + labels["id"]), labels)
+    with pytest.raises(InputError, match=cause):
+        tonebench.score(labels.assign(prediction=start + labels["id"]), labels)
 
 
 def test_columns_can_be_named_on_both_sides():

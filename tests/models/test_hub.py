@@ -1,4 +1,4 @@
-"""Models from a hub on loopback, which answers as huggingface_hub's `hf_raise_for_status` expects."""
+"""A hub on loopback, which answers as huggingface_hub's `hf_raise_for_status` expects."""
 
 import hashlib
 import json
@@ -122,7 +122,7 @@ def as_pickled_weights(folder):
 
 
 def save_defaults(root):
-    """Tiny instances, with the files that each repository's page on the hub lists."""
+    """Tiny instances, with files as the hub lists them for wavlm-base-sv and DialoGPT-medium."""
     encoders = {
         "facebook/wav2vec2-base": "wav2vec2",
         "facebook/hubert-base-ls960": "hubert",
@@ -138,10 +138,9 @@ def save_defaults(root):
     dialogue = root / "microsoft/DialoGPT-medium"
     config = transformers.GPT2Config(n_embd=8, n_layer=1, n_head=1)
     transformers.GPT2LMHeadModel(config).save_pretrained(dialogue)
+    gpt = open_checkpoint("distilbert/distilgpt2")
     for file in ("vocab.json", "merges.txt"):  # it has GPT-2's, and no tokenizer.json
-        (dialogue / file).write_bytes(
-            open_checkpoint("distilbert/distilgpt2").path(file).read_bytes()
-        )
+        (dialogue / file).write_bytes(gpt.path(file).read_bytes())
     for name in [*encoders, "microsoft/DialoGPT-medium"]:
         as_pickled_weights(root / name)
 

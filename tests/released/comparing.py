@@ -25,6 +25,7 @@ ADDED = {"classifier", "statistics"}
 # The kinds of finding, and the metrics of comparisons, that the release did not give on the demo.
 ADDED_FINDINGS = {"no_interval", "one_model_assumed", "recogniser_collapsed"}
 ADDED_COMPARISONS = {"bleu", "emotion_control", "pitch_control"}
+ADDED_TABLES = {"training_spread"}
 # The only fields that a correction can change.
 CORRECTABLE = ("low", "high", "p", "significant", "rank", "beaten_by", "detectable_gap")
 CORRECTIONS = Path(__file__).with_name("corrections.json")
@@ -83,7 +84,8 @@ def rows_by_name(document):
 def without_added_rows(document):
     findings = [row for row in document["findings"] if row["kind"] not in ADDED_FINDINGS]
     tested = [row for row in document["comparisons"] if row["metric"] not in ADDED_COMPARISONS]
-    return document | {"findings": findings, "comparisons": tested}
+    tables = {name: rows for name, rows in document["tables"].items() if name not in ADDED_TABLES}
+    return document | {"findings": findings, "comparisons": tested, "tables": tables}
 
 
 def corrected(document, notebook):

@@ -24,6 +24,7 @@ from tonebench.corpora.inspection import inspect_clips
 from tonebench.corpora.places import find_named, searched_folders
 from tonebench.errors import InputError
 from tonebench.folders import expand_user
+from tonebench.media import variation
 from tonebench.media.audio import DECODER, SAMPLE_RATE
 from tonebench.media.conditions import RULES, Condition, Step, parse_condition
 from tonebench.wording import count, listing
@@ -217,3 +218,16 @@ def at_speed(clips: pd.DataFrame, speed: float) -> pd.DataFrame:
 
 def _render_at_speed(clip: Clip, speed: float) -> np.ndarray:
     return soxr.resample(samples_of(clip), SAMPLE_RATE * speed, SAMPLE_RATE)
+
+
+def varied(clips: pd.DataFrame, seed: int, number: int) -> pd.DataFrame:
+    """Degrade each audited clip in a random way of its own. Each `number` gives another copy."""
+    recipe = ["varied", variation.RULES, DECODER, seed, number]
+    hashes = [hash_of([audio_hash, recipe]) for audio_hash in clips["audio_hash"]]
+    pairs = zip(clips.itertuples(), hashes, strict=True)
+    renders = [partial(_render_varied, clip, int(digest[:8], 16)) for clip, digest in pairs]
+    return clips.assign(audio_hash=hashes, render=renders)
+
+
+def _render_varied(clip: Clip, seed: int) -> np.ndarray:
+    return variation.vary(samples_of(clip), np.random.RandomState(seed))

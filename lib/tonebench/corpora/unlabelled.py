@@ -36,7 +36,7 @@ _FORMS = "files, folders, a corpus, a table with a path column, or (samples, rat
 
 @contextmanager
 def open_audio(source: AudioSource, rate: int | None = None) -> Iterator[Corpus]:
-    """List the recordings, in the order given, under `id`, `path`, `start` and `end`.
+    """List the recordings, in the order given, under `id`, `path`, `start`, `end` and any `speaker`.
 
     An array is a temporary file for as long as this is open, so that all else can treat it as one.
     """
@@ -183,15 +183,22 @@ def _read_corpus(source: object) -> Corpus:
     corpus = load_corpus(source)
     if "path" not in corpus.clips:
         raise InputError(f"{corpus.name} has no path column, and so no audio.")
-    return Corpus(corpus.name, corpus.clips.reindex(columns=_COLUMNS), entry=corpus.entry)
+    return Corpus(corpus.name, _with_columns(corpus.clips), entry=corpus.entry)
 
 
 def _read_table(source: Path | pd.DataFrame, name: str) -> Corpus:
     """Read a table as a corpus's is read, but only for where its audio is."""
-    table = tables.read_table(source, {role: own_table.COLUMNS[role] for role in _COLUMNS})
-    table = columns.with_id(own_table.without_empty_columns(table))
+    roles = {role: own_table.COLUMNS[role] for role in [*_COLUMNS, "speaker"]}
+    table = columns.with_id(own_table.without_empty_columns(tables.read_table(source, roles)))
     table.require("path", "id")
+    speakers = table.rows.filter(["speaker"])  # which may be empty, unlike in a corpus
     table = replace(table, rows=table.rows.drop(columns=["speaker", "dialogue"], errors="ignore"))
-    rows = own_table.locate_clips(table, audio=True).rows.reindex(columns=_COLUMNS)
+    rows = _with_columns(own_table.locate_clips(table, audio=True).rows.assign(**speakers))
     rows, _ = columns.without_repeats(table, rows, "audio")
     return Corpus(name, rows.reset_index(drop=True))
+
+
+def _with_columns(clips: pd.DataFrame) -> pd.DataFrame:
+    return clips.reindex(columns=_COLUMNS).assign(
+        **clips.filter(["speaker"]).replace("", "unknown")
+    )

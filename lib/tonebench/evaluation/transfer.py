@@ -10,9 +10,10 @@ from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import grouped_by
 from tonebench.evaluation.checks import system_findings
 from tonebench.evaluation.comparison import Versus, compare_paired, compare_unpaired
-from tonebench.evaluation.fitting import fit_and_predict, single_fold
+from tonebench.evaluation.fitting import FoldModel, fit_and_predict, single_fold
 from tonebench.evaluation.predictions import classes_of, key_of, restrict_to_classes
 from tonebench.evaluation.scoring import confidence_scores, score_predictions
+from tonebench.evaluation.training_spread import SPREAD, training_spread
 from tonebench.records import Record, ScoreRow, combine, comparison_table
 from tonebench.systems.system import System
 
@@ -28,6 +29,7 @@ def evaluate_transfer(
     both_ways: bool,
     home_slice: str,
     test_ids: Mapping[str, Collection[str]] | None = None,
+    with_spread: bool = False,
 ) -> Record:
     """Test each system on held-out speakers of its training corpus, and on the other corpora.
 
@@ -39,6 +41,7 @@ def evaluate_transfer(
         home_slice: The slice that marks the score at home, wherever it would otherwise have the
             key of a score on other classes.
         test_ids: By corpus, the only clips to predict.
+        with_spread: Whether the models of each corpus's folds are also tested on the others.
 
     Returns:
         The scores of each pair of corpora, and each one's drop.
@@ -49,7 +52,9 @@ def evaluate_transfer(
     records = [Record(findings=aligned.findings, clips=clips)]
     for system in systems:
         if system.learns:
-            matrix = _train_and_test(system, aligned, seed, both_ways, test_ids or {})
+            matrix, models = _train_and_test(system, aligned, seed, both_ways, test_ids or {})
+            if with_spread:
+                records += _spreads(matrix, models, audits)
         else:
             matrix = _test_only(system, aligned, seed, test_ids or {})
         at_home = (home if system.learns else None, home)
@@ -102,15 +107,18 @@ def _train_and_test(
     seed: int,
     both_ways: bool,
     test_ids: Mapping[str, Collection[str]],
-) -> _Matrix:
+) -> tuple[_Matrix, dict[str, list[FoldModel]]]:
+    """Return the predictions, and by corpus the models of its folds."""
     matrix: _Matrix = {}
+    models = {}
     for source in aligned.corpora:
         name = source.corpus.name
         if source.split:
             tested = frozenset(_test_clips(source, source.clips, test_ids)["id"])
             folds = [replace(fold, test=fold.test & tested) for fold in source.split.folds]
-            rows = fit_and_predict([system], source, folds, seed=seed).predictions
-            matrix[name, name] = rows.assign(trained_on=name)
+            evaluation = fit_and_predict([system], source, folds, seed=seed)
+            matrix[name, name] = evaluation.predictions.assign(trained_on=name)
+            models[name] = evaluation.models[system.name]
         if not both_ways and source is not aligned.corpora[0]:
             continue
         for target in aligned.corpora:
@@ -119,7 +127,22 @@ def _train_and_test(
                 folds = single_fold(training_clips(source, target), test)
                 evaluation = fit_and_predict([system], target, folds, seed=seed, train_on=source)
                 matrix[name, target.corpus.name] = evaluation.predictions.assign(trained_on=name)
-    return matrix
+    return matrix, models
+
+
+def _spreads(
+    matrix: _Matrix, models: Mapping[str, list[FoldModel]], audits: Mapping[str, Audit]
+) -> Iterator[Record]:
+    """Measure each transfer's spread, unless a fold model may have heard the test audio."""
+    for (source, target), rows in matrix.items():
+        if source is None or source == target or len(models.get(source, [])) < 2:
+            continue
+        audit = audits[target]
+        if exposure_between(audits[source], audit) == "cross-corpus":
+            clips = audit.clips[audit.clips["id"].isin(rows["id"])]
+            spread = training_spread(models[source], audit, clips)
+            key = {"system": rows["system"].iloc[0], "trained_on": source, "corpus": target}
+            yield Record(tables={SPREAD: spread.assign(**key)})
 
 
 def _drops(matrix: _Matrix, home: str) -> Iterator[ScoreRow]:

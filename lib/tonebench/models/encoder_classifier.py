@@ -14,6 +14,7 @@ from tonebench.models.encoder import MIN_SAMPLES, Encoder
 
 _HIDDEN_WIDTH = 128
 _DROPOUT = 0.1
+_MASKED_SHARE = 0.15
 _MIN_SECONDS = 0.1  # what a tiny clip counts as in a batch
 _VALIDATION_BATCH_SECONDS = 120
 _MAX_SECONDS_IN_MEMORY = 15_000  # about 1 GB; more audio than that is decoded again in each epoch
@@ -22,8 +23,11 @@ _MAX_SECONDS_IN_MEMORY = 15_000  # about 1 GB; more audio than that is decoded a
 class EncoderClassifier(nn.Module):
     """An encoder, `body`, and a new `head` on the mean of its last layer.
 
-    Clips are encoded in windows of up to `seconds`.
+    Clips are encoded in windows of up to `seconds`. If `masks` is set, training hides random
+    bands and moments of the input, as in SpecAugment.
     """
+
+    masks = False
 
     def __init__(self, encoder: Encoder, classes: int, seconds: float, seed: int = 0) -> None:
         super().__init__()
@@ -41,14 +45,19 @@ class EncoderClassifier(nn.Module):
         self.to(encoder.hardware.device).eval()
 
     def forward(self, clips: list[np.ndarray]) -> torch.Tensor:
-        """Return each clip's logits, from the last layer's mean over all of its frames."""
+        """Return each clip's logits, from what is pooled over all of its frames."""
+        self._network.mask_input = _mask if self.masks and self.training else None
         windows_by_clip = [
             split_into_windows(clip, MIN_SAMPLES, self.window_samples) for clip in clips
         ]
-        means = self._window_means([window for windows in windows_by_clip for window in windows])
-        means_by_clip = means.split([len(windows) for windows in windows_by_clip])
-        # A clip's windows are of equal length, and so of equal weight.
-        return self.head(torch.stack([clip_means.mean(dim=0) for clip_means in means_by_clip]))
+        windows = [window for windows in windows_by_clip for window in windows]
+        pooled: dict[int, torch.Tensor] = {}
+        for positions in self._encoder.batches(windows):
+            batch = self._pool_windows([windows[position] for position in positions])
+            pooled.update(zip(positions, batch, strict=True))
+        in_order = torch.stack([pooled[position] for position in range(len(windows))])
+        by_clip = in_order.split([len(windows) for windows in windows_by_clip])
+        return self.head(torch.stack([self._combine(own) for own in by_clip]))
 
     @torch.no_grad()
     def unstandardise(self, mean: np.ndarray, deviation: np.ndarray) -> None:
@@ -59,12 +68,23 @@ class EncoderClassifier(nn.Module):
         last.weight *= factors[:, None]
         last.bias.copy_(last.bias * factors + last.bias.new_tensor(mean))
 
-    def _window_means(self, windows: list[np.ndarray]) -> torch.Tensor:
-        means: dict[int, torch.Tensor] = {}
-        for positions in self._encoder.batches(windows):
-            hidden, pool = self._network.last_layer([windows[position] for position in positions])
-            means.update(zip(positions, pool.mean(hidden)[:, 0], strict=True))
-        return torch.stack([means[position] for position in range(len(windows))])
+    def _pool_windows(self, windows: list[np.ndarray]) -> torch.Tensor:
+        hidden, pool = self._network.last_layer(windows)
+        return pool.mean(hidden)[:, 0]
+
+    def _combine(self, pooled: torch.Tensor) -> torch.Tensor:
+        """Pool a clip's windows, which are of equal length, and so of equal weight."""
+        return pooled.mean(dim=0)
+
+
+def _mask(batch: torch.Tensor) -> torch.Tensor:
+    """Hide a band and a stretch of time in each input, each up to `_MASKED_SHARE` of it."""
+    from torchaudio.functional import mask_along_axis_iid
+
+    for axis in (1, 2):
+        widest = round(_MASKED_SHARE * batch.shape[axis])
+        batch = mask_along_axis_iid(batch, widest, mask_value=0.0, axis=axis)
+    return batch
 
 
 def _hidden_layer(inputs: int) -> list[nn.Module]:

@@ -24,7 +24,8 @@ ALPHA = 16
 WEIGHTS = "adapter_model.safetensors"
 CONFIG = "adapter_config.json"
 
-_TARGET_MODULES = r"(?!.*(audio|vis(ual|ion)|encoder|projector)).*self_attn\.[qkvo]_proj"
+_TARGET_MODULES = r".*self_attn\.[qkvo]_proj"
+_OTHER_MODALITIES = r".*(audio|visual|vision|encoder|projector).*_proj"
 _PROMPT_SECONDS = 6  # the text of a prompt costs about as much as this much audio
 _VALIDATION_BATCH_SIZE = 4
 
@@ -53,6 +54,7 @@ class LoraAdapter:
             r=RANK,
             lora_alpha=ALPHA,
             target_modules=_TARGET_MODULES,
+            exclude_modules=_OTHER_MODALITIES,
             modules_to_save=[self.model.traits.projector] if self._trains_projector else None,
         )
         network = self.model.network

@@ -31,6 +31,8 @@ _FFT_SAMPLES = 400
 _HOP_SAMPLES = 160
 _WAV2VEC_PARTS = ("feature_extractor", "feature_projection", "encoder")
 
+_Masking = Callable[[torch.Tensor], torch.Tensor]  # of a batch × features × time
+
 
 class Moments(NamedTuple):
     """Each layer's mean and variance over the frames of one window."""
@@ -62,9 +64,13 @@ class LayerPool:
         variance = self.mean((hidden - mean).square_())
         self._layers.append(torch.cat([mean, variance], dim=1))
 
+    def stacked(self) -> torch.Tensor:
+        """Return what was recorded, by window, mean or variance, layer and width."""
+        return torch.stack(self._layers, dim=2)
+
     def moments(self) -> list[Moments]:
         """Return each window's moments in all the layers that were added."""
-        pooled = torch.stack(self._layers, dim=2).cpu().numpy()
+        pooled = self.stacked().cpu().numpy()
         return [
             Moments(frames, mean, variance)
             for frames, (mean, variance) in zip(self._frames, pooled, strict=True)
@@ -75,6 +81,7 @@ class WhisperNetwork:
     """Whisper's encoder, run on a clip's frames alone or, if `padded`, on the usual 30 s."""
 
     can_pad = True
+    mask_input: _Masking | None = None  # set while it is trained with masks
 
     def __init__(self, checkpoint: Checkpoint, hardware: Hardware, padded: bool) -> None:
         from transformers import WhisperFeatureExtractor, WhisperModel
@@ -109,6 +116,8 @@ class WhisperNetwork:
             mask = mask.new_ones(len(windows), self.window_samples // SAMPLES_PER_FRAME)
         mel_mask = mask.repeat_interleave(2, dim=1)[:, None, :]
         mel = self._log_mel(windows, mel_mask)
+        if self.mask_input:
+            mel = self.mask_input(mel)
         attention_mask = None if mask.all() else mask[:, None, None, :]
         with self._hardware.autocast():
             # Zeroing the padding before each convolution gives a clip the edge it has alone.
@@ -192,6 +201,7 @@ class Wav2VecNetwork:
     """The encoder of wav2vec 2.0, HuBERT or WavLM."""
 
     window_samples = 30 * SAMPLE_RATE
+    mask_input: _Masking | None = None
 
     def __init__(self, checkpoint: Checkpoint, hardware: Hardware, normalise: bool) -> None:
         from transformers import AutoModel
@@ -231,6 +241,8 @@ class Wav2VecNetwork:
             sequences = [self._run_front_end(window) for window in windows]
             pool = LayerPool([len(frames) for frames in sequences], sequences[0].device)
             hidden = pad_sequence(sequences, batch_first=True).float()
+            if self.mask_input:
+                hidden = self.mask_input(hidden.mT).mT.contiguous()
             attention_mask = None if pool.mask.all() else pool.mask
             self._per_thread.pool = pool if pool_lower_layers else None
             return self._model.encoder(hidden, attention_mask)[0], pool

@@ -19,6 +19,7 @@ from tonebench.models.hardware import choose_worker_hardware
 
 _RULES = 1  # raise this with any change that alters an x-vector
 _WINDOW_SAMPLES = 30 * SAMPLE_RATE
+_MIN_SAMPLES = 5600  # what its time-delay layers need to give a few frames
 _DEFAULT_LAYER = 2  # later layers learn the words, and lose the voice
 _XVECTOR_WEIGHTS = ("wav", "unispeech", "data2vec", "projector", "tdnn", "feature_extractor")
 _PROGRESS_TITLE = "Voices"
@@ -56,7 +57,7 @@ class XVectors:
     def __call__(self, clips: list[np.ndarray]) -> list[np.ndarray]:
         vectors = []
         for clip in clips:
-            windows = split_into_windows(clip, 0, _WINDOW_SAMPLES)
+            windows = split_into_windows(clip, _MIN_SAMPLES, _WINDOW_SAMPLES)
             vectors.append(np.mean([self._embed(window) for window in windows], axis=0))
         return vectors
 

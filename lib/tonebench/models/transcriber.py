@@ -19,7 +19,7 @@ from tonebench.corpora.corpus import Clip, samples_of
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.batching import batched
-from tonebench.models.checkpoint import open_checkpoint, quiet
+from tonebench.models.checkpoint import open_checkpoint
 from tonebench.models.cluster import map_batches
 from tonebench.models.graph import INT8_RECIPE, Graph, supports_int8
 from tonebench.models.hardware import choose_worker_hardware, run_with_oom_retry

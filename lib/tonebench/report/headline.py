@@ -23,6 +23,7 @@ IN_CAPTION = (
     *("speakers_partly_unknown", "unknown_speakers_left_out", "labels_doubtful"),
     *("speaker_label_confound", "shared_audio", "same_corpus", SHARED_NAMES, "class_not_shared"),
     *("exact_copies_only", "trained_on_corpus", "may_be_trained_on_corpus", "head_assumed"),
+    "uses_test_audio",
     *("scale_mismatch", "scale_reversed", "scale_mapped", "scale_assumed", "ratings_doubtful"),
 )
 

@@ -9,7 +9,7 @@ _LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "–": "--"}
-    | {"−": "$-$", "“": "``", "”": "''", "†": r"$^\dagger$"}
+    | {"−": "$-$", "±": r"$\pm$", "“": "``", "”": "''", "†": r"$^\dagger$"}
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a row's \\ these would be its options
 )
 

@@ -4,10 +4,13 @@ from functools import partial
 
 import pandas as pd
 
+from tonebench.evaluation.training_spread import SPREAD
 from tonebench.metrics import METRICS
 from tonebench.records import Json
 from tonebench.report import figures
 from tonebench.report.formatting import (
+    format_ends,
+    format_number,
     format_score,
     format_size,
     format_value,
@@ -44,6 +47,11 @@ class TransferMatrix:
         self._home_slice = home_slice
         self._titles = {corpus["name"]: corpus["title"] for corpus in aligned["corpora"]}
         self._home = aligned["corpora"][0]["name"]
+        self._spreads = {
+            (row["trained_on"], row["corpus"]): row
+            for row in scores.rows(SPREAD, system=system)
+            if {row["trained_on"], row["corpus"]} <= self._titles.keys()
+        }
         self._sources = [self._home]
         if learns:
             self._sources = [s for s in self._titles if any(self._main(s, t) for t in self._titles)]
@@ -90,6 +98,8 @@ class TransferMatrix:
                     rows.append(self._row(score, source, list(gaps)))
         second = "Pearson's r" if self._scores.target else "Confidence %"
         headings = ["Tested on", metric_heading(self._metric), second, *gaps.values()]
+        if self._spreads:
+            headings.insert(2, "Other training speakers")
         return ReportTable(headings, rows, self.system)
 
     def _row(self, score: Score, source: str, gaps: list[str]) -> Row:
@@ -101,7 +111,16 @@ class TransferMatrix:
         for versus in gaps:
             gap = self._scores.gap(self.system, self._metric, versus, **key)
             cells.append(Cell("") if source == score.corpus else gap_cell(gap))
+        if self._spreads:
+            cells.insert(1, self._spread_cell(source, score.corpus))
         return Row(self._titles[score.corpus], cells, format_size(score))
+
+    def _spread_cell(self, source: str, target: str) -> Cell:
+        spread = self._spreads.get((source, target))
+        if spread is None:
+            return Cell("")
+        margin = format_number(spread["margin"], self._metric)
+        return Cell(f"± {margin}", format_ends(spread["lowest"], spread["highest"], self._metric))
 
     def plot(self) -> Plot:
         """Show the main metric as a matrix."""

@@ -1,6 +1,6 @@
 """The kind `finetune:MODEL`: a speech encoder that is trained together with a small head."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from tonebench.corpora.corpus import samples_of
 from tonebench.corpora.targets import ratings_of, targets_of
 from tonebench.errors import InputError
 from tonebench.models.features import Features
-from tonebench.records import Finding
+from tonebench.records import Finding, without_paths
 from tonebench.systems.fits import (
     RATE_LIMITS,
     Fit,
@@ -24,6 +24,7 @@ from tonebench.systems.fits import (
     require_trained_in_each_fold,
     schedule_options,
 )
+from tonebench.systems.probe import RidgeProbe, open_encoder
 from tonebench.systems.saved import (
     ENCODER,
     WEIGHTS,
@@ -36,6 +37,7 @@ from tonebench.systems.saved import (
 )
 from tonebench.systems.specification import Kind, Option, Specification, switch
 from tonebench.systems.system import Predictor, SavedFiles, System, answers_from
+from tonebench.systems.training_copies import ROBUST, TRAIN_ON, TrainingCopies
 from tonebench.tables import positions
 from tonebench.wording import count
 
@@ -58,6 +60,9 @@ _OPTIONS = (
     Option("head-rate", float, None, limits=RATE_LIMITS),
 )
 DEFAULT_SETTINGS = {option.name: option.default for option in _OPTIONS}  # they are DeepDialogue's
+_FROM_PROBE = switch("from-probe")
+_MASK = switch("mask")
+_FURTHER_OPTIONS = (_FROM_PROBE, _MASK, ROBUST, TRAIN_ON)  # which are settings only if given
 
 
 class FineTune(System):
@@ -66,16 +71,19 @@ class FineTune(System):
     can_rate = True
 
     def __init__(self, spec: Specification) -> None:
-        from tonebench.models.encoder import Encoder
         from tonebench.models.training import read_schedule
 
         self.name = spec.name
         self.settings = spec.settings(_OPTIONS)
+        for option in _FURTHER_OPTIONS:
+            if option.name in spec.options:
+                self.settings[option.name] = without_paths(spec.options[option.name]) or True
+        self._copies = TrainingCopies(spec)
         self._title = spec.title
         self._schedule = read_schedule(self.settings)
         self._frozen_layers = spec.value(_FREEZE)
         self._max_seconds = spec.value(_SECONDS)
-        self._encoder = Encoder(spec.model)
+        self._encoder = _open_encoder(spec.model, self.settings)
         self._pretrained_weights: Weights = {}  # copied before the first fit changes them
         self._are_ratings = False  # as the last fit's clips were
         self._cut_hashes: set[str] = set()  # of the training clips that were too long
@@ -87,7 +95,7 @@ class FineTune(System):
                 f"{self.name} cannot freeze that many layers: {self._title} has {layers}."
             )
         recipe = {"encoder": self._encoder.recipe, "settings": self.settings, "rules": _RULES}
-        self._fits = FitCache("finetunes", recipe, self.name, self._start_training)
+        self._fits = FitCache("finetunes", recipe, self.name, self._start_training, self._copies)
 
     def check(self, audit: Audit) -> None:
         require_trained_in_each_fold(audit, self.name)
@@ -106,7 +114,7 @@ class FineTune(System):
 
     def _reset_network(self, fit: Fit) -> "EncoderClassifier":
         """Return the encoder at its pretrained weights, under a new head."""
-        from tonebench.models.encoder_classifier import EncoderClassifier, freeze
+        from tonebench.models.encoder_classifier import freeze
         from tonebench.models.training import copy_trainable_weights
 
         body = self._encoder.network().body
@@ -115,9 +123,7 @@ class FineTune(System):
                 freeze(self._encoder, self._frozen_layers)
             self._pretrained_weights = copy_trainable_weights(body)
         body.load_state_dict(self._pretrained_weights, strict=False)
-        return EncoderClassifier(
-            self._encoder, len(_output_names(fit)), self._max_seconds, fit.seed
-        )
+        return _new_network(self._encoder, len(_output_names(fit)), self.settings, fit.seed)
 
     def _load_network(self, fit: Fit) -> "EncoderClassifier":
         """Return the network with a fit's trained weights."""
@@ -134,11 +140,15 @@ class FineTune(System):
         import safetensors.torch
 
         from tonebench.models.encoder_classifier import ClassificationTask
+        from tonebench.models.probe_classifier import ProbeClassifier
         from tonebench.models.rating_task import RatingTask
         from tonebench.models.training import Task, Trainer
 
         network = self._reset_network(fit)
-        clips = pd.concat([fit.train, fit.validation])
+        if isinstance(network, ProbeClassifier):
+            network.start_from(*self._fit_probe(fit))
+        train = pd.concat([fit.train, *self._copies.of(fit.train, fit.seed)])
+        clips = pd.concat([train, fit.validation], ignore_index=True)
         rows = list(clips.itertuples())
         lengths = list(zip(clips["id"], clips["duration"], strict=True))
 
@@ -149,12 +159,23 @@ class FineTune(System):
         if targets_of(clips):
             mean, deviation = _mean_and_deviation(fit)
             ratings = (ratings_of(clips).to_numpy() - mean) / np.where(deviation, deviation, 1)
-            task = RatingTask(network, lengths, ratings, read, len(fit.train))
+            task = RatingTask(network, lengths, ratings, read, len(train))
         else:
             y_true = positions(clips["label"], fit.classes).tolist()
-            task = ClassificationTask(network, lengths, y_true, read, len(fit.train))
+            task = ClassificationTask(network, lengths, y_true, read, len(train))
         trainer = Trainer(task, self._schedule, self._encoder.hardware, fit.seed, self.name)
         return TrainingRun(trainer, safetensors.torch.save)
+
+    def _fit_probe(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weights of a probe on the training clips, and their features."""
+        encoder = open_encoder(self._encoder.checkpoint.name)
+        probe = RidgeProbe(self.name, encoder, "", copies=self._copies)
+        weights = probe.fit(fit.train, fit.seed).weights
+        if targets_of(fit.train):  # the network learns standardised ratings
+            mean, deviation = _mean_and_deviation(fit)
+            weights[-1] -= mean
+            weights /= np.where(deviation, deviation, 1)
+        return weights, probe.features.matrix(fit.train)
 
     def findings(self, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
         if cut := int(audit.clips["audio_hash"].isin(self._cut_hashes).sum()):
@@ -176,11 +197,15 @@ class FineTune(System):
             rate += f", {schedule.head_rate:g} for the head"
         loss = "a CCC loss, " if self._are_ratings else ""
         metric = "CCC" if self._are_ratings else "accuracy"
+        head = "a two-layer head on the mean of its last layer"
+        if _FROM_PROBE.name in self.settings:
+            head = "a head that starts as a probe on the mean and deviation of its layers"
+        masks = "masks in time and frequency, " if _MASK.name in self.settings else ""
         return (
-            f"{encoder}, fine-tuned under a two-layer head on the mean of its last layer ({loss}"
+            f"{encoder}, fine-tuned under {head} ({loss}{masks}"
             f"AdamW, {rate}, weight decay {schedule.decay:g}, batches of {schedule.batch}, the "
             f"best of up to {count(schedule.epochs, 'epoch')} by validation {metric}, "
-            f"patience {schedule.patience})"
+            f"patience {schedule.patience}){self._copies.describe()}"
         )
 
     def provenance(self) -> dict[str, object]:
@@ -190,6 +215,7 @@ class FineTune(System):
             "settings": self.settings,
             **self._encoder.recipe,
             **self._fits.provenance(),
+            **self._copies.provenance(),
         }
 
     def saved_files(
@@ -212,7 +238,28 @@ class FineTune(System):
             "settings": self.settings,
             "fits": self._fits.histories(),
         }
+        if options := self._copies.provenance():
+            description["training_options"] = options
         return SavedFiles(description, files, held_out)
+
+
+def _open_encoder(model: str, settings: Mapping[str, object]) -> "Encoder":
+    from tonebench.models.encoder import Encoder
+
+    return Encoder(model, first_layer=None if _FROM_PROBE.name in settings else 0)
+
+
+def _new_network(
+    encoder: "Encoder", outputs: int, settings: Mapping[str, object], seed: int = 0
+) -> "EncoderClassifier":
+    """Put an untrained head on an encoder."""
+    from tonebench.models.encoder_classifier import EncoderClassifier
+    from tonebench.models.probe_classifier import ProbeClassifier
+
+    network_class = ProbeClassifier if _FROM_PROBE.name in settings else EncoderClassifier
+    network = network_class(encoder, outputs, float(str(settings["seconds"])), seed)
+    network.masks = _MASK.name in settings
+    return network
 
 
 def _output_names(fit: Fit) -> list[str]:
@@ -286,21 +333,19 @@ class _FineTunedPredictor:
 def _restore(spec: Specification, saved: SavedFolder) -> System:
     import safetensors.torch
 
-    from tonebench.models.encoder import Encoder
-    from tonebench.models.encoder_classifier import EncoderClassifier
-
     with reporting_damage(saved.folder):
-        encoder = Encoder(str((saved.folder / ENCODER).absolute()))
+        settings = saved.description["settings"]
+        encoder = _open_encoder(str((saved.folder / ENCODER).absolute()), settings)
         head = safetensors.torch.load((saved.folder / WEIGHTS).read_bytes())
         names = output_names(saved.description)
-        seconds = float(saved.description["settings"]["seconds"])
+        seconds = float(settings["seconds"])
         fit_id = [saved.description["files"][WEIGHTS], seconds]
         last_layer = head[max(head)]
         if len(last_layer) != len(names):
             raise ValueError("its weights are for another number of classes")
 
-    def load() -> EncoderClassifier:
-        network = EncoderClassifier(encoder, len(names), seconds)
+    def load() -> "EncoderClassifier":
+        network = _new_network(encoder, len(names), settings)
         network.head.load_state_dict(head)
         return network
 
@@ -314,11 +359,11 @@ KIND = Kind(
     usage="finetune:MODEL",
     description=(
         "one of those encoders, trained under a small head; its options are "
-        + ", ".join(f"+{option.name}" for option in _OPTIONS)
+        + ", ".join(f"+{option.name}" for option in (*_OPTIONS, *_FURTHER_OPTIONS))
     ),
     build=FineTune,
     model="checkpoint",
-    options=_OPTIONS,
+    options=(*_OPTIONS, *_FURTHER_OPTIONS),
     saved_form=SavedForm(
         matches=lambda description: description["kind"] == "finetune",
         restore=_restore,

@@ -19,6 +19,7 @@ from tonebench.corpora.targets import (
 )
 from tonebench.errors import InputError
 from tonebench.systems.specification import Option
+from tonebench.systems.training_copies import TrainingCopies
 from tonebench.wording import listing
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ class FitCache:
     """The fits of one system. Each is trained once, and its weights wait in the cache.
 
     `kind` and `recipe` are those of a `Cache`, and `system` is the name to use in messages.
+    `copies` are those of the training clips that `start_training` adds.
     """
 
     def __init__(
@@ -72,7 +74,9 @@ class FitCache:
         recipe: Mapping[str, object],
         system: str,
         start_training: Callable[[Fit], TrainingRun],
+        copies: TrainingCopies | None = None,
     ) -> None:
+        self._copies = copies or TrainingCopies()
         self._recipe = dict(recipe)
         self._cache = Cache(kind, recipe)
         self._system = system
@@ -92,6 +96,7 @@ class FitCache:
         train = train.sort_values(columns)
         validation = validation.sort_values(columns)
         content = [train[columns].to_numpy().tolist(), validation[columns].to_numpy().tolist()]
+        content += [copy["audio_hash"].tolist() for copy in self._copies.of(train, seed)]
         key = hash_of([self._recipe, seed, content])
         fit = Fit(key, train, validation, sorted(set(train.get("label", []))), seed)
 

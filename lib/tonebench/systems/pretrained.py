@@ -113,6 +113,10 @@ class Pretrained(System):
         """Return a row for each clip, as `Predictor.predict` does."""
         self.prepare(clips)
         outputs = [self._outputs[audio_hash] for audio_hash in clips["audio_hash"]]
+        return self.as_rows(outputs, clips)
+
+    def as_rows(self, outputs: list[Output], clips: pd.DataFrame) -> pd.DataFrame:
+        """Turn the model's output for each clip into what `predict` returns."""
         if self.asked_targets:
             rows = pd.DataFrame(map(self._rating_row, outputs), clips.index)
             return rows.reindex(columns=[*self.asked_targets, "status"])

@@ -1,6 +1,6 @@
 """A linear model on fixed features, and the kind `probe:MODEL`: one on a frozen encoder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
@@ -10,12 +10,15 @@ import pandas as pd
 import safetensors.numpy
 
 from tonebench.cache import Cache, hash_of
+from tonebench.corpora.audit import Audit
 from tonebench.corpora.corpus import groups_of
 from tonebench.corpora.folds import linked_groups
 from tonebench.corpora.targets import ratings_of, strata_of, targets_of
 from tonebench.errors import InputError
 from tonebench.models.features import Extractor, Features
-from tonebench.systems import distance, ridge, ridge_regression
+from tonebench.records import Finding
+from tonebench.systems import adaptation, distance, ridge, ridge_regression
+from tonebench.systems.adaptation import ADAPT, Adaptation, check_adaptation
 from tonebench.systems.ridge_regression import TunedRidgeRegression
 from tonebench.systems.saved import (
     ENCODER,
@@ -30,11 +33,12 @@ from tonebench.systems.saved import (
 )
 from tonebench.systems.specification import Kind, Specification, switch
 from tonebench.systems.system import SavedFiles, System, answers_from
+from tonebench.systems.training_copies import AUGMENT, ROBUST, TRAIN_ON, TrainingCopies
 
 if TYPE_CHECKING:
     from tonebench.models.encoder import Encoder
 
-AUGMENT_SPEEDS = (0.9, 1.1)
+_TRAINING_OPTIONS = (ROBUST, TRAIN_ON, ADAPT)
 
 # The parts of an extractor's recipe that a saved probe's weights depend on. The device, the float
 # width and the library's version change only the rounding.
@@ -68,12 +72,15 @@ class TrainedProbe:
     are_ratings: bool
     weights: np.ndarray  # features × names, with the biases as a last row
     out_of_fold: pd.DataFrame  # the outputs for training clips; NaN where there are none
+    adaptation: Adaptation | None = None
 
     def outputs(self, clips: pd.DataFrame) -> pd.DataFrame:
         """Return each class's probability, or each target's rating."""
         apply = ridge.apply_weights if self.are_ratings else ridge.predict_probabilities
-        values = apply(self.features.vectors(clips), self.weights)
-        return pd.DataFrame(values, clips.index, self.names)
+        vectors: ridge.Vectors = self.features.vectors(clips)
+        if self.adaptation:
+            vectors = self.adaptation.apply(np.stack(list(vectors)), clips)
+        return pd.DataFrame(apply(vectors, self.weights), clips.index, self.names)
 
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
         return answers_from(self.outputs(clips), self.are_ratings)
@@ -82,28 +89,39 @@ class TrainedProbe:
         return answers_from(self.out_of_fold.dropna(how="all"), self.are_ratings)
 
 
-def tuned_ridge(are_ratings: bool, seed: int) -> ridge.TunedRidge | TunedRidgeRegression:
-    return TunedRidgeRegression(seed) if are_ratings else ridge.TunedRidge(seed)
+def tuned_ridge(
+    are_ratings: bool, seed: int, tunes_on_copies: bool = False
+) -> ridge.TunedRidge | TunedRidgeRegression:
+    return TunedRidgeRegression(seed) if are_ratings else ridge.TunedRidge(seed, tunes_on_copies)
 
 
 class RidgeProbe(System):
     """A ridge model on the vectors that an extractor gives. Vectors and fits are cached.
 
-    `method` is a phrase for the features. Training also uses a copy of each clip at each of the
-    `speeds`.
+    `method` is a phrase for the features. Training also uses the `copies`, and `adapts_to` is
+    the unit by which features are standardised, if any.
     """
 
     classifier = "class-balanced ridge classifier"
     can_rate = True
 
     def __init__(
-        self, name: str, extractor: Extractor, method: str, speeds: Sequence[float] = ()
+        self,
+        name: str,
+        extractor: Extractor,
+        method: str,
+        copies: TrainingCopies | None = None,
+        adapts_to: str | None = None,
     ) -> None:
         self.name = name
         self.extractor = extractor
-        self.method = method
         self.features = Features(extractor, name)
-        self._speeds = speeds
+        self._copies = copies or TrainingCopies()
+        self._adapts_to = adapts_to
+        self.uses_test_audio = bool(self._adapts_to)
+        self.method = method + self._copies.describe()
+        if self._adapts_to:
+            self.method += f", standardised by {self._adapts_to} with unlabelled test audio"
         self._fitted = 0  # in this run
 
     def prepare(self, clips: pd.DataFrame) -> None:
@@ -120,15 +138,24 @@ class RidgeProbe(System):
 
         cache = Cache("probes", {"features": dict(self.extractor.recipe), "rules": ridge.RULES})
         audio_hashes = clips["audio_hash"].tolist()
-        inputs = [audio_hashes, y_true.tolist(), groups.tolist(), seed, *self._speeds]
+        inputs = [audio_hashes, y_true.tolist(), groups.tolist(), seed, *self._copies.speeds]
+        copies = self._copies.of(clips, seed)
+        if self._copies.are_degraded:
+            inputs.append([copy["audio_hash"].tolist() for copy in copies])
+        adapter = None
+        if self._adapts_to:
+            adapter = Adaptation.fit(self._adapts_to, self.features.matrix(clips))
+            units = clips.filter(adaptation.UNITS).astype("str").to_dict("list")
+            inputs.append([self._adapts_to, adaptation.RULES, units])
         weights_key = hash_of(["weights", inputs])
         held_out_key = hash_of(["held out", inputs])
         weights = cache.get_array(weights_key)
         held_out = cache.get_array(held_out_key)
 
         if weights is None or held_out is None:
-            vectors = self.features.vectors(self._augment(clips))
-            model = tuned_ridge(bool(targets), seed).fit(vectors, y_true, groups)
+            vectors = self._training_vectors([clips, *copies], adapter)
+            model = tuned_ridge(bool(targets), seed, self._copies.are_degraded)
+            model.fit(vectors, y_true, groups)
             weights = model.weights_
             held_out = model.held_out_
             cache.put_array(weights_key, weights)
@@ -137,29 +164,47 @@ class RidgeProbe(System):
 
         names = targets or sorted(set(y_true))
         out_of_fold = pd.DataFrame(held_out, clips.index, names)
-        return TrainedProbe(self.features, names, bool(targets), weights, out_of_fold)
+        return TrainedProbe(self.features, names, bool(targets), weights, out_of_fold, adapter)
 
-    def _augment(self, clips: pd.DataFrame) -> pd.DataFrame:
-        """Return the clips, followed by a copy of them at each speed."""
-        from tonebench.corpora.degradation import at_speed  # slow to import
+    def _training_vectors(
+        self, sets: list[pd.DataFrame], adapter: Adaptation | None = None
+    ) -> list[np.ndarray]:
+        """Return the vectors of the clips, and then of each set of copies, adapted on its own."""
+        vectors: list[np.ndarray] = []
+        for clips in sets:
+            if adapter:
+                vectors.extend(adapter.apply(self.features.matrix(clips), clips))
+            else:
+                vectors.extend(self.features.vectors(clips))
+        return vectors
 
-        copies = [at_speed(clips, speed) for speed in self._speeds]
-        return pd.concat([clips, *copies])
+    def findings(self, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
+        if self._adapts_to:
+            yield from check_adaptation(self.name, self._adapts_to, audit.corpus.name, tested)
+
+    def training_options(self) -> dict[str, object]:
+        adapts = {"adapts_to": self._adapts_to} if self._adapts_to else {}
+        return self._copies.provenance() | adapts
 
     def provenance(self) -> dict[str, object]:
-        return {"method": self.method, **self.features.provenance(), "fitted": self._fitted}
+        work = {**self.features.provenance(), "fitted": self._fitted}
+        return {"method": self.method, **work, **self.training_options()}
 
     def saved_files(
         self, clips: pd.DataFrame, seed: int, validation: pd.DataFrame | None = None
     ) -> SavedFiles:
         """Return the weights, a summary of the features, and the encoder if not on the hub."""
         trained = self.fit(clips, seed)
-        weights = np.ascontiguousarray(trained.weights)
-        files = {WEIGHTS: safetensors.numpy.save({"weights": weights})}
+        arrays = {"weights": np.ascontiguousarray(trained.weights)}
+        if trained.adaptation:
+            arrays |= {"mean": trained.adaptation.mean, "variance": trained.adaptation.variance}
+        files = {WEIGHTS: safetensors.numpy.save(arrays)}
 
         groups = linked_groups(clips, groups_of(clips))
         folds = ridge.inner_folds(groups, strata_of(clips), seed)
-        if summary := distance.summarise_features(self.features.vectors(clips), folds):
+        familiar = [clips, *self._copies.of(clips, seed)] if self._copies.are_degraded else [clips]
+        vectors = self._training_vectors(familiar)
+        if summary := distance.summarise_features(vectors, np.tile(folds, len(familiar))):
             files[distance.FILE] = summary.to_bytes()
         held_out = trained.predict_held_out().assign(fold=pd.Series(folds, clips.index))
 
@@ -177,7 +222,28 @@ class RidgeProbe(System):
             "method": f"a {self.classifier} on {self.method}",
             "features": features,
         }
+        if options := self.training_options():
+            description["training_options"] = options
         return SavedFiles(description, files, held_out)
+
+
+class _SavedAdaptingProbe(SavedClassifier):
+    """A saved probe whose answers depend on which clips come together, and so are not kept."""
+
+    uses_test_audio = True
+    trained: TrainedProbe
+
+    def prepare(self, clips: pd.DataFrame) -> None:
+        self.trained.features.keep_in_memory(clips)
+
+    def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
+        return self.as_rows(self.outputs(clips), clips)
+
+    def findings(self, audit: Audit, tested: pd.DataFrame) -> Iterator[Finding]:
+        assert self.trained.adaptation
+        yield from super().findings(audit, tested)
+        unit = self.trained.adaptation.unit
+        yield from check_adaptation(self.name, unit, audit.corpus.name, tested)
 
 
 def saved_family(description: Description) -> str | None:
@@ -198,7 +264,11 @@ def restore_probe(spec: Specification, saved: SavedFolder, extractor: Extractor)
                     "Upgrade tonebench, or train it again."
                 )
         names = output_names(saved.description)
-        weights = safetensors.numpy.load((saved.folder / WEIGHTS).read_bytes())["weights"]
+        arrays = safetensors.numpy.load((saved.folder / WEIGHTS).read_bytes())
+        weights = arrays["weights"]
+        adapter = None
+        if unit := saved.description.get("training_options", {}).get("adapts_to"):
+            adapter = Adaptation(unit, arrays["mean"], arrays["variance"])
         if weights.shape[1] != len(names):
             raise ValueError("its weights are for another number of classes")
         summary = None
@@ -209,15 +279,23 @@ def restore_probe(spec: Specification, saved: SavedFolder, extractor: Extractor)
 
     features = Features(extractor, spec.name)
     are_ratings = "targets" in saved.description
-    trained = TrainedProbe(features, names, are_ratings, weights, out_of_fold=pd.DataFrame())
+    trained = TrainedProbe(features, names, are_ratings, weights, pd.DataFrame(), adapter)
     distances = partial(_distances, summary, features) if summary else None
-    return SavedClassifier(spec, saved, trained.outputs, features.provenance, distances)
+    if adapter is None:
+        return SavedClassifier(spec, saved, trained.outputs, features.provenance, distances)
+    system = _SavedAdaptingProbe(spec, saved, trained.outputs, features.provenance, distances)
+    system.trained = trained
+    return system
 
 
 def _distances(
     summary: distance.FeatureSummary, features: Features, clips: pd.DataFrame
 ) -> np.ndarray:
     return summary.distances(features.vectors(clips))
+
+
+def _with_options(spec: Specification, extractor: Extractor, method: str) -> RidgeProbe:
+    return RidgeProbe(spec.name, extractor, method, TrainingCopies(spec), spec.value(ADAPT))
 
 
 def handcrafted_kind(
@@ -227,13 +305,13 @@ def handcrafted_kind(
 
     def build(spec: Specification) -> RidgeProbe:
         features = extractor()
-        return RidgeProbe(spec.name, features, features.method)
+        return _with_options(spec, features, features.method)
 
     saved_form = SavedForm(
         matches=lambda saved: saved_family(saved) == name,
         restore=lambda spec, saved: restore_probe(spec, saved, extractor()),
     )
-    return Kind(name, description, build, model="none", saved_form=saved_form)
+    return Kind(name, description, build, _TRAINING_OPTIONS, model="none", saved_form=saved_form)
 
 
 def open_encoder(
@@ -266,12 +344,8 @@ def describe_encoder(encoder: "Encoder", title: str, chosen: Sequence[int] | Non
 def _build(spec: Specification) -> RidgeProbe:
     padded = "padded" in spec.options
     trim = not padded and "whole" not in spec.options
-    speeds = AUGMENT_SPEEDS if "augment" in spec.options else ()
     encoder = open_encoder(spec.model, padded, trim, first_layer=0 if padded else None)
-    method = describe_encoder(encoder, spec.title)
-    if speeds:
-        method += ", with training clips also played 10% slower and faster"
-    return RidgeProbe(spec.name, encoder, method, speeds)
+    return _with_options(spec, encoder, describe_encoder(encoder, spec.title))
 
 
 def _is_probe_on_encoder(description: Description) -> bool:
@@ -304,11 +378,12 @@ KIND = Kind(
     usage="probe:MODEL",
     description=(
         "a linear probe on a frozen Whisper, wav2vec 2.0, HuBERT or WavLM (hub id or folder); "
-        "+augment trains on faster and slower copies too, +whole keeps edge silence, and +padded "
-        "gives Whisper's stock features"
+        "+robust trains on degraded copies too, +train-on=CONDITION on that one, and +augment on "
+        "faster and slower ones; +adapt=corpus and +adapt=speaker use unlabelled test audio; "
+        "+whole keeps edge silence, and +padded gives Whisper's stock features"
     ),
     build=_build,
     model="checkpoint",
-    options=(switch("augment"), switch("whole"), switch("padded")),
+    options=(*_TRAINING_OPTIONS, AUGMENT, switch("whole"), switch("padded")),
     saved_form=SavedForm(matches=_is_probe_on_encoder, restore=_restore),
 )

@@ -30,6 +30,10 @@ class TunedRidge:
     discriminant and the temperature are fitted to the scores of held-out groups of the training
     data, so confidence is that for a new speaker and not for a familiar one.
 
+    Args:
+        seed: That of the inner folds.
+        tunes_on_copies: Whether the held-out scores of altered copies count too.
+
     Attributes:
         classes_: The sorted labels.
         weights_: The whole model as one matrix of features × classes, with the biases as a last
@@ -38,8 +42,9 @@ class TunedRidge:
             fit could not learn its class.
     """
 
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self, seed: int = 0, tunes_on_copies: bool = False) -> None:
         self.seed = seed
+        self.tunes_on_copies = tunes_on_copies
 
     def fit(self, features: Vectors, labels: np.ndarray, groups: np.ndarray) -> Self:
         """Fit to a vector for each clip. Sets of altered copies may follow, in the same order."""
@@ -53,9 +58,11 @@ class TunedRidge:
         scores, usable = self._cross_validate(problem, copies, y_true, groups)
         if not usable.any():  # no class spans two groups, so hold out clips instead
             scores, usable = self._cross_validate(problem, copies, y_true, np.arange(len(y_true)))
-        best, to_logits = _tune(scores[:, usable], y_true[usable], len(set(groups)))
+        sets = copies if self.tunes_on_copies else 1
+        rows = np.flatnonzero(np.tile(usable, sets))
+        best, to_logits = _tune(scores[:, rows], np.tile(y_true, sets)[rows], len(set(groups)))
 
-        self.held_out_ = special.softmax(_affine(scores[best], to_logits), axis=1)
+        self.held_out_ = special.softmax(_affine(scores[best, : len(y_true)], to_logits), axis=1)
         self.held_out_[~usable] = np.nan
         self.weights_ = problem.weights(PENALTIES[best] * problem.width) @ to_logits[:-1]
         self.weights_[-1] += to_logits[-1]
@@ -70,18 +77,18 @@ class TunedRidge:
     def _cross_validate(
         self, problem: "LeastSquares", copies: int, y_true: np.ndarray, groups: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return held-out scores by penalty, clip and class, and which clips' scores are usable.
+        """Return held-out scores by penalty, vector and class, and which clips' scores are usable.
 
         A clip's are usable if the other folds hold its class, and at least one more.
         """
-        scores = np.zeros((len(PENALTIES), len(y_true), len(self.classes_)))
+        scores = np.zeros((len(PENALTIES), copies * len(y_true), len(self.classes_)))
         usable = np.zeros(len(y_true), bool)
         folds = inner_folds(groups, y_true, self.seed)
         for fold in np.unique(folds):
             held = folds == fold
             if len(set(y_true[~held])) > 1:
-                with_copies = problem.held_out(np.tile(held, copies), PENALTIES * problem.width)
-                scores[:, held] = with_copies[:, : held.sum()]
+                with_copies = np.tile(held, copies)
+                scores[:, with_copies] = problem.held_out(with_copies, PENALTIES * problem.width)
                 usable[held] = np.isin(y_true[held], y_true[~held])
         return scores, usable
 

@@ -259,6 +259,7 @@ class SavedClassifier(Pretrained):
         return {
             **self._model_provenance(),
             "method": self.saved.method,
+            **self.saved.description.get("training_options", {}),
             "trained_on": self.saved.training.corpus,
             "weights": self._weights_checksum,
             **super().provenance(),

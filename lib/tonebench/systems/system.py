@@ -60,6 +60,7 @@ class System:
         learns: Whether `fit` trains it. If not, `fit` only tells it the classes.
         needs_audio: Whether it listens to the clips, and does not only look them up by id.
         needs_classes: Whether it has no classes but those of the labels that `fit` is given.
+        uses_test_audio: Whether its answer for a clip depends on the others that it is given.
         can_rate: Whether it also works on ratings, which `corpora.targets.ratings_of` reads.
         targets: The ratings that a finished system gives, if it is known to give any.
         scales: The scales of those, where they are known.
@@ -95,6 +96,7 @@ class System:
     learns = True
     needs_audio = True
     needs_classes = False
+    uses_test_audio = False
     can_rate = False
     targets: Sequence[str] = ()
     scales: Mapping[str, Scale] = MappingProxyType({})

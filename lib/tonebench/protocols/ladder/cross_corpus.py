@@ -96,7 +96,12 @@ def domain(base: Evaluation, deployment: AlignedCorpora | None) -> Record:
     if deployment is None:
         return Record()
     record = evaluate_transfer(
-        base.systems, deployment, base.seed, both_ways=False, home_slice=DOMAIN_CLASSES
+        base.systems,
+        deployment,
+        base.seed,
+        both_ways=False,
+        home_slice=DOMAIN_CLASSES,
+        with_spread=True,
     )
     return replace(record, provenance={"domain": deployment.provenance()})
 
@@ -119,7 +124,7 @@ def transfer(base: Evaluation, others: AlignedCorpora | None) -> Record:
     if others is None:
         return Record()
     record = evaluate_transfer(
-        base.systems, others, base.seed, both_ways=True, home_slice=SHARED_CLASSES
+        base.systems, others, base.seed, both_ways=True, home_slice=SHARED_CLASSES, with_spread=True
     )
     record += evaluate_pairs(base, others)
     return replace(record, provenance={"transfer": others.provenance()})
@@ -163,6 +168,7 @@ def _note(classes: list[str]) -> str:
         f"All scores here are {task}. On the corpus that it was "
         "trained on, a system is tested on held-out speakers. Corpora differ in difficulty, so "
         "the gap to a system trained on the test corpus, on the same clips, is the purer measure "
-        "of transfer. An interval does not cover another training set, which can move a score "
-        f"across corpora by several points. {BOLD_NOTE}"
+        "of transfer. An interval covers new test speakers. “Other training speakers” is the "
+        "95% margin that another sample of those adds, above the range of the fold models' "
+        f"scores. {BOLD_NOTE}"
     )

@@ -1,4 +1,4 @@
-"""Rung 4: systems trained on clean speech, tested on degraded speech."""
+"""Rung 4: the holdout's fits, tested on degraded speech."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from tonebench.evaluation.predictions import classes_of
 from tonebench.evaluation.scorer import Scorer
 from tonebench.metrics import METRICS, declare
 from tonebench.progress import say
-from tonebench.records import Finding, Record, ScoreRow, combine, comparison_table
+from tonebench.records import Finding, Json, Record, ScoreRow, combine, comparison_table
 from tonebench.report import figures
 from tonebench.report.formatting import (
     BOLD_NOTE,
@@ -32,9 +32,10 @@ from tonebench.report.formatting import (
 from tonebench.report.lookup import ScoreLookup
 from tonebench.report.panels import Columns, Heading, Item, Plot, ReportTable, Row
 from tonebench.systems.system import System
-from tonebench.wording import count
+from tonebench.wording import count, listing
 
 SAMPLED = "speakers:sampled"  # the slice of the scores, if only some speakers are degraded
+_TRAINED_ON = "conditions_trained_on"  # in the provenance, by system
 _FURTHER_COLUMNS = {
     "changed_predictions": "Answers changed %",
     "accuracy": "Accuracy %",
@@ -130,7 +131,28 @@ def conditions(base: Evaluation, degraded: DegradedClips) -> Record:
         records += _test_system(base, system, degraded)
     described = {condition.name: condition.provenance() for condition in degraded.clips}
     findings = [degraded.sample] if degraded.sample else []
-    return combine([*records, Record(findings=findings, provenance={"conditions": described})])
+    provenance: Json = {"conditions": described}
+    for system in base.systems:
+        if names := _trained_conditions(system, degraded):
+            provenance.setdefault(_TRAINED_ON, {})[system.name] = names
+            message = (
+                f"{system.name} was trained on degradations of the kind of {listing(names)}, so "
+                "those scores do not show how it meets a new kind."
+            )
+            corpus = base.audit.corpus.name
+            findings.append(Finding("condition_trained_on", "info", corpus, message))
+    return combine([*records, Record(findings=findings, provenance=provenance)])
+
+
+def _trained_conditions(system: System, degraded: DegradedClips) -> list[str]:
+    """Name the conditions that have a step of a kind that the system was trained on."""
+    kinds = system.provenance().get("trained_conditions", [])
+    assert isinstance(kinds, list)
+    return [
+        degradation.name
+        for degradation in degraded.clips
+        if any(step.kind in kinds for step in degradation.condition.steps)
+    ]
 
 
 def _test_system(base: Evaluation, system: System, degraded: DegradedClips) -> Iterator[Record]:
@@ -180,6 +202,8 @@ def answer(scores: ScoreLookup, system: str) -> str:
         line += f", with {format_value(confidence)} confidence"
     if subset == SAMPLED:
         line += f" (on a sample of {format_size(degraded[worst])})"
+    if _was_trained_on(scores, system, worst):
+        line += ", although that kind was trained on"
     drop = scores.gap(system, metric, "condition", condition=worst, slice=subset)
     return f"{line}." if drop and drop.significant else f"{line}; the gap is not significant."
 
@@ -188,7 +212,7 @@ def items(scores: ScoreLookup, systems: list[str]) -> Iterator[Item]:
     """Show each system under each condition."""
     if not scores.provenance.get("conditions"):
         return
-    yield Heading("Trained on clean speech, tested on degraded speech")
+    yield Heading("Tested on degraded speech")
     note = (
         "Each change in UAR is against the same clips, clean. A system that is more confident than "
         f"right gives no sign that it is failing. {BOLD_NOTE} For scale, audEERING's ser-tests "
@@ -209,6 +233,10 @@ def items(scores: ScoreLookup, systems: list[str]) -> Iterator[Item]:
 def sample_notes(scores: ScoreLookup) -> list[str]:
     """Return the sentence that says that only some speakers were degraded, if that is so."""
     return [f.message for f in scores.record.findings if f.kind == "conditions_sampled"]
+
+
+def _was_trained_on(scores: ScoreLookup, system: str, condition: str) -> bool:
+    return condition in scores.provenance.get(_TRAINED_ON, {}).get(system, ())
 
 
 def _slice(scores: ScoreLookup) -> str:
@@ -248,6 +276,8 @@ def _table(scores: ScoreLookup, system: str, with_descriptions: bool) -> ReportT
         ]
         if name in described:
             note = described[name]["description"] if with_descriptions else ""
+            if _was_trained_on(scores, system, name):
+                note = "; ".join(filter(None, [note, "this kind was trained on"]))
             rows.append(Row(name, cells, note))
         else:
             rows.append(Row("clean", cells))

@@ -129,11 +129,15 @@ def run(
     with open_audio(audio, rate) as corpus:
         if cutting is None:
             clips = _inspect(corpus.clips)
+            if not system.uses_test_audio:  # or a name would be taken for a training speaker's
+                clips = clips.drop(columns="speaker", errors="ignore")
             answers = _answer_clips(clips[clips["status"] == "ok"], system, predictor)
         else:
             cutting = _like_training_clips(cutting, system)
             clips = find_clips(corpus.clips, cutting)
             speech = clips[clips["status"] == "ok"]
+            if system.uses_test_audio:
+                speech = speech.assign(speaker=_speakers_of(speech, corpus.clips))
             batches = with_audio(speech, corpus.clips, cutting)
             answers = _answer_stretches(batches, len(speech), system, predictor)
         if answers:
@@ -198,8 +202,16 @@ def _inspect(recordings: pd.DataFrame) -> pd.DataFrame:
 
 
 def _answer_clips(clips: pd.DataFrame, system: System, predictor: Predictor) -> list[pd.DataFrame]:
-    starts = range(0, len(clips), _CLIPS_AT_ONCE)
-    return [_answer(clips[start : start + _CLIPS_AT_ONCE], system, predictor) for start in starts]
+    size = max(len(clips), 1) if system.uses_test_audio else _CLIPS_AT_ONCE
+    starts = range(0, len(clips), size)
+    return [_answer(clips[start : start + size], system, predictor) for start in starts]
+
+
+def _speakers_of(stretches: pd.DataFrame, recordings: pd.DataFrame) -> pd.Series:
+    """Take each channel for one speaker: of the table's speaker if any, else of the recording."""
+    names = recordings.get("speaker", recordings["id"]).set_axis(recordings["id"])
+    channels = (", channel " + stretches["channel"].astype("str")).fillna("")
+    return stretches["recording"].map(names).fillna("unknown") + channels
 
 
 def _answer_stretches(
@@ -207,10 +219,17 @@ def _answer_stretches(
 ) -> list[pd.DataFrame]:
     """Go through a timeline's batches under one bar, in place of the system's own for each."""
     answers = []
+    waiting = []
     with Bar(total=total, desc=system.name, delay=1) as bar, inner_bars_hidden():
         for batch in batches:
-            answers.append(_answer(batch, system, predictor))
+            if system.uses_test_audio:  # its features wait in the cache, until all are there
+                system.prepare(batch)
+                waiting.append(batch.drop(columns="render"))
+            else:
+                answers.append(_answer(batch, system, predictor))
             bar.update(len(batch))
+    if waiting:
+        answers.append(_answer(pd.concat(waiting), system, predictor))
     return answers
 
 
