@@ -56,7 +56,7 @@ def test_evaluate_has_the_notebook_s_defaults():
     defaults = {
         name: p.default for name, p in inspect.signature(tonebench.evaluate).parameters.items()
     }
-    defaults |= {"corpus": "demo", "corpora": [], "systems": list(DEFAULT_SYSTEMS)}
+    defaults |= {"corpus": "demo", "corpora": [], "target": [], "systems": list(DEFAULT_SYSTEMS)}
     assert {name: defaults[name] for name in declared} == {
         n: p.default for n, p in declared.items()
     }

@@ -15,7 +15,16 @@ from sklearn.metrics import confusion_matrix, recall_score
 
 import tonebench
 import tonebench.plot as plot
-from tests.support import FIXTURES, headline, make_clips, make_labels, make_predictions, run_steps
+from tests.protocols.predict.helpers import by_loudness, joined
+from tests.support import (
+    FIXTURES,
+    headline,
+    make_clips,
+    make_labels,
+    make_predictions,
+    make_ratings,
+    run_steps,
+)
 from tonebench import InputError
 
 LABELS = make_labels(speakers=6).assign(
@@ -75,7 +84,12 @@ def stored():
 @pytest.fixture(scope="module")
 def figures(result, ladder, stored):
     curve = tonebench.learning_curve(LABELS, tonebench.Probe(FEATURES), split="speakers:2")
+    rated = make_ratings()
+    on_ratings = tonebench.score(rated.assign(arousal=rated["valence"]), rated, target="arousal")
+    rows = tonebench.predict(joined()[0], by_loudness, rate=16_000, timeline=True)
     return {
+        "ratings": lambda ax: plot.ratings(on_ratings, ax=ax),
+        "timeline": lambda ax: plot.timeline(rows, (joined()[0], 16_000), ax=ax),
         "learning_curve": lambda ax: plot.learning_curve(curve, ax=ax),
         "confusion": lambda ax: plot.confusion(result, system="good", ax=ax),
         "scores": lambda ax: plot.scores(result, ax=ax),

@@ -13,6 +13,9 @@ from tqdm import tqdm
 # Set by the notebook runner, since a kernel cannot see where its stderr ends up.
 INTERVAL_VARIABLE = "_TONEBENCH_PROGRESS_SECONDS"
 
+# The hub's client imports tqdm.auto, which in a kernel asks for widgets that no bar here uses.
+warnings.filterwarnings("ignore", "IProgress not found")
+
 _BAR_FORMAT = (
     "{desc}: {percentage:3.0f}%|{bar:10}| {n_fmt}/{total_fmt} [{elapsed}, {remaining} left]"
 )

@@ -221,3 +221,28 @@ def test_an_epoch_holds_each_clip_once(lengths, size):
     batches = shuffled_batches(lengths, size, np.random.RandomState(0))
     assert sorted(position for batch in batches for position in batch) == list(range(len(lengths)))
     assert len(batches) == -(-len(lengths) // size)
+
+
+@pytest.mark.parametrize("family", ["whisper", "wav2vec2"])
+def test_a_head_from_the_probe_starts_with_the_probe_s_answers(models, family, clips):
+    audited = audit_corpus(tonebench.load(clips)).clips
+    train = audited[audited["speaker"] != "s0"]
+    probe = open_systems(f"probe:{models[family]}")[0].fit(train, 0)
+    [system] = open_systems(f"finetune:{models[family]}+from-probe+epochs=1+rate=1e-12")
+    tuned = system.fit(train, 0, validation=audited.drop(train.index))
+    expected = probe.predict(audited)["p_sad"].to_numpy()
+    assert tuned.predict(audited)["p_sad"].to_numpy() == pytest.approx(expected, abs=1e-3)
+
+
+def test_masks_and_copies_change_the_training_and_the_saved_system_answers_alike(
+    models, clips, tmp_path
+):
+    name = f"finetune:{models['whisper']}+from-probe+epochs=1+rate=1e-4"
+    answers = {}
+    for options in ("", "+mask", "+mask+robust"):
+        _, fit, audited = fitted(name + options, clips)
+        answers[options] = fit.outputs.matrix(audited)[:, 1]
+    assert len({tuple(values) for values in answers.values()}) == 3
+    saved = tonebench.train(clips, f"{name}+mask+robust", tmp_path / "saved")
+    rows = tonebench.predict(audited[["id", "path"]], saved)
+    assert rows["p_sad"].to_numpy() == pytest.approx(answers["+mask+robust"], abs=1e-5)

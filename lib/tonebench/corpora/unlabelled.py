@@ -36,7 +36,7 @@ _FORMS = "files, folders, a corpus, a table with a path column, or (samples, rat
 
 @contextmanager
 def open_audio(source: AudioSource, rate: int | None = None) -> Iterator[Corpus]:
-    """List the recordings, in the order given, under `id`, `path`, `start`, `end` and any `speaker`.
+    """List the recordings in order, under `id`, `path`, `start`, `end` and any `speaker`.
 
     An array is a temporary file for as long as this is open, so that all else can treat it as one.
     """

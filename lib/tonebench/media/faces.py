@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 from scipy import ndimage
@@ -20,6 +22,7 @@ _SMOOTHING_FRAMES = 13
 _PADDING_GREY = 110  # what SyncNet was trained with beyond a frame's edge
 _MOUTH_PIXELS = 48
 
+_importing = threading.Lock()
 _per_thread = threading.local()  # a cascade cannot be shared between threads
 
 
@@ -57,13 +60,17 @@ def mouth_opening(path: Path, track: np.ndarray) -> np.ndarray:
     return np.array(speeds, float)
 
 
+def _opencv() -> ModuleType:
+    """Import OpenCV, which is slow. A thread that did so beside another would get half of it."""
+    with _importing:
+        return import_module("cv2")
+
+
 def _largest_face(frame: np.ndarray) -> tuple[float, float, float]:
     """Return the largest face's centre x and y and half its side, or NaNs if there is no face."""
-    import cv2
-    from cv2.data import haarcascades
-
+    cv2 = _opencv()
     if not hasattr(_per_thread, "cascade"):
-        model = f"{haarcascades}haarcascade_frontalface_default.xml"
+        model = f"{cv2.data.haarcascades}haarcascade_frontalface_default.xml"
         _per_thread.cascade = cv2.CascadeClassifier(model)
     scale = _SEARCH_PIXELS / min(frame.shape[:2])
     grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
@@ -85,8 +92,7 @@ def _crop_square(
     frame: np.ndarray, left: float, top: float, side: float, pixels: int
 ) -> np.ndarray:
     """Cut out a square and resize it to `pixels`. What lies beyond the frame's edge is grey."""
-    import cv2
-
+    cv2 = _opencv()
     left = round(left)
     top = round(top)
     side = max(1, round(side))
@@ -102,8 +108,7 @@ def _crop_square(
 
 def _crop_mouth(frame: np.ndarray, face: np.ndarray) -> np.ndarray:
     """Cut out the lips and jaw in grey, given a row of a face track."""
-    import cv2
-
+    cv2 = _opencv()
     x, y, half = face
     mouth = _crop_square(frame, x - 0.45 * half, y + 0.2 * half, 0.9 * half, _MOUTH_PIXELS)
     return cv2.cvtColor(mouth, cv2.COLOR_RGB2GRAY)
@@ -111,8 +116,7 @@ def _crop_mouth(frame: np.ndarray, face: np.ndarray) -> np.ndarray:
 
 def _downward_flow(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """Return how far each pixel moved down between two grey images."""
-    import cv2
-
+    cv2 = _opencv()
     flow = cv2.calcOpticalFlowFarneback(
         before,
         after,

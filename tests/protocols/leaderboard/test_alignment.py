@@ -153,12 +153,12 @@ def test_rows_find_their_corpus_by_id_where_ids_differ():
     assert set(result.findings["kind"]) == {"one_model_assumed"}
 
 
-def test_two_files_of_one_name_are_not_taken_for_one_system(tmp_path):
+def test_two_files_of_one_name_are_never_joined_silently(tmp_path):
     for name, table in {"a": GOOD[:288], "b": POOR[288:]}.items():
         (tmp_path / name).mkdir()
         table.to_csv(tmp_path / name / "preds.csv", index=False)
-    with pytest.raises(InputError, match=r"named 'preds'\. Rename one: NAME=FILE"):
-        tonebench.score(sorted(tmp_path.glob("*/preds.csv")), LABELS)
+    result = tonebench.score(sorted(tmp_path.glob("*/preds.csv")), LABELS)
+    assert "If they are different systems" in messages(result, "files_joined")
 
 
 def test_a_leak_in_a_saved_run_is_still_reported_when_it_is_scored_again(clips, tmp_path):

@@ -45,7 +45,7 @@ def pair_items(record: Record, aligned: Json, results: CorpusResults) -> Iterato
         name = _slice_of(pair)
         scores = _within(record.scores, name)
         comparisons = _within(record.comparisons, name)
-        lookup = ScoreLookup(replace(record, scores=scores, comparisons=comparisons))
+        lookup = ScoreLookup(replace(record, scores=scores, comparisons=comparisons, tables={}))
         titles = " and ".join(corpus["title"] for corpus in pair["corpora"])
         yield Heading(f"{titles}, on all the classes that these two share")
         yield (
