@@ -89,7 +89,7 @@ def figures(result, ladder, stored):
     rows = tonebench.predict(joined()[0], by_loudness, rate=16_000, timeline=True)
     return {
         "ratings": lambda ax: plot.ratings(on_ratings, ax=ax),
-        "timeline": lambda ax: plot.timeline(rows, (joined()[0], 16_000), ax=ax),
+        "timeline": lambda ax: plot.timeline(rows, audio=(joined()[0], 16_000), ax=ax),
         "learning_curve": lambda ax: plot.learning_curve(curve, ax=ax),
         "confusion": lambda ax: plot.confusion(result, system="good", ax=ax),
         "scores": lambda ax: plot.scores(result, ax=ax),

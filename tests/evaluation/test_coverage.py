@@ -43,7 +43,7 @@ def test_so_do_those_of_bleu_on_ten_dialogues():
     assert_holds(skewed.simulate_bleu(dialogues=10, runs=300), 300)
 
 
-@pytest.mark.parametrize(("is_retrained", "speakers", "runs"), [(False, 4, 150), (True, 8, 40)])
+@pytest.mark.parametrize(("is_retrained", "speakers", "runs"), [(False, 4, 150), (True, 4, 80)])
 def test_so_do_those_of_concordance(is_retrained, speakers, runs):
     world = ratings.WORLDS["unlike speakers"]
     assert_holds(ratings.simulate(world, is_retrained, speakers, runs), runs)

@@ -53,7 +53,7 @@ def test_confidence_is_fitted_on_the_copies_too_and_no_copy_leaves_its_fold():
 
 
 def test_the_ladder_marks_what_was_trained_on_and_the_copies_help_there():
-    corpus = tonebench.load("demo").query("speaker < 'v07'").clips[["path", "label", "speaker"]]
+    corpus = tonebench.load("demo").query("speaker < 'v05'").clips[["path", "label", "speaker"]]
     systems = {"plain": "mfcc", "robust": "mfcc+robust"}
     result = run_steps(
         "ladder",

@@ -244,6 +244,8 @@ class Wav2VecNetwork:
             if self.mask_input:
                 hidden = self.mask_input(hidden.mT).mT.contiguous()
             attention_mask = None if pool.mask.all() else pool.mask
+            if pool_lower_layers:  # training would skip layers at random
+                self._model.config.layerdrop = 0.0
             self._per_thread.pool = pool if pool_lower_layers else None
             return self._model.encoder(hidden, attention_mask)[0], pool
 

@@ -23,7 +23,7 @@ def _read_conditions(text: str) -> "list[Degradation]":
 
 AUGMENT = switch("augment")
 ROBUST = switch("robust")
-TRAIN_ON = Option("train-on", _read_conditions, [])
+TRAIN_ON: "Option[list[Degradation]]" = Option("train-on", _read_conditions, [])
 
 
 class TrainingCopies:
