@@ -123,6 +123,7 @@ def test_a_figure_keeps_to_its_axes_and_the_style_and_saves_as_vectors(figures, 
     else:
         used = [line.get_color() for line in axes.lines]
         used += [colour for points in axes.collections for colour in points.get_facecolor()]
+        used += [patch.get_facecolor() for patch in axes.patches]
         assert colours[0] in map(to_hex, used)
 
 
