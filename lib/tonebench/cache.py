@@ -59,7 +59,7 @@ class Cache:
     """
 
     def __init__(self, kind: str, recipe: Mapping[str, object]) -> None:
-        self._folder = cache_folder() / f"v{FORMAT}" / kind / hash_of(dict(recipe))[:32]
+        self.folder = cache_folder() / f"v{FORMAT}" / kind / hash_of(dict(recipe))[:32]
 
     def get_bytes(self, key: str) -> bytes | None:
         try:
@@ -101,4 +101,4 @@ class Cache:
         self._path(key).unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:
-        return self._folder / key[:2] / key
+        return self.folder / key[:2] / key

@@ -154,6 +154,16 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _evaluate(options: argparse.Namespace) -> int:
+    from tonebench.report.kernel import starting_ahead
+
+    with starting_ahead(["tonebench.api", "matplotlib.figure", "matplotlib.backends.backend_svg"]):
+        parameters = _holdout_parameters(options)
+        _print_report(tonebench.run("holdout", parameters, out=options.out))
+    return 0
+
+
+def _holdout_parameters(options: argparse.Namespace) -> dict[str, object]:
+    """Check the options, and return them as the notebook's parameters."""
     from tonebench.api import DEFAULT_SYSTEMS
     from tonebench.corpora import scales, splits
     from tonebench.corpora.locate import default_corpus
@@ -188,8 +198,7 @@ def _evaluate(options: argparse.Namespace) -> int:
     parameters["target"] = list(read_targets(options.target))
     parameters["corpus"] = corpora[0]
     parameters["corpora"] = corpora if len(corpora) > 1 else []
-    _print_report(tonebench.run("holdout", parameters, out=options.out))
-    return 0
+    return parameters
 
 
 def _train_options(parser: argparse.ArgumentParser) -> None:

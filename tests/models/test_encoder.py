@@ -9,8 +9,8 @@ from safetensors.torch import load_file, save_file
 
 from tests.support import WHISPER, save_tiny_model, tone
 from tonebench import InputError
-from tonebench.models.encoder import Encoder, combine_moments
-from tonebench.models.networks import Moments
+from tonebench.models.encoder import Encoder
+from tonebench.models.moments import Moments, combine_moments
 
 LAYER_NORM = {"feat_extract_norm": "layer", "do_stable_layer_norm": True}
 RANDOM_WEIGHTS = {

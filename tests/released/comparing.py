@@ -18,14 +18,14 @@ TOLERANCE = 2e-3
 VOLATILE = {
     *("created", "platform", "versions", "transformers", "library", "signature", "machine"),
     *("encoded", "from_cache", "fitted", "requests"),
-    *("stock", "ours", "checking", "limit", "batch"),
+    *("stock", "ours", "checking", "limit", "batch", "stock_classifier"),
 }
 # The fields that have been added since the release.
 ADDED = {"classifier", "statistics"}
 # The kinds of finding, and the metrics of comparisons, that the release did not give on the demo.
 ADDED_FINDINGS = {"no_interval", "one_model_assumed", "recogniser_collapsed"}
 ADDED_COMPARISONS = {"bleu", "emotion_control", "pitch_control"}
-ADDED_TABLES = {"training_spread"}
+ADDED_TABLES = {"training_spread", "whole_run"}
 # The only fields that a correction can change.
 CORRECTABLE = ("low", "high", "p", "significant", "rank", "beaten_by", "detectable_gap")
 CORRECTIONS = Path(__file__).with_name("corrections.json")

@@ -1,4 +1,9 @@
-"""A frozen speech encoder as a feature extractor: every layer, pooled, from one pass."""
+"""A frozen speech encoder as a feature extractor: every layer, pooled, from one pass.
+
+torch is imported only once a clip has to be encoded, so a run from the cache does without it.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -6,18 +11,21 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.media.speech import trim_silence
 from tonebench.models.batching import batches_by_length, split_into_windows
 from tonebench.models.checkpoint import open_checkpoint
-from tonebench.models.graph import INT8_RECIPE, supports_int8
 from tonebench.models.hardware import Hardware, choose_hardware, run_with_oom_retry
-from tonebench.models.networks import Moments, Wav2VecNetwork, WhisperNetwork
+from tonebench.models.int8 import INT8_RECIPE, supports_int8
+from tonebench.models.moments import Moments, combine_moments
+
+if TYPE_CHECKING:
+    from tonebench.models.networks import Wav2VecNetwork, WhisperNetwork
 
 FAMILIES = ("whisper", "wav2vec2", "hubert", "wavlm")
 MIN_SAMPLES = 400  # what one frame of any of these encoders spans
@@ -38,6 +46,7 @@ class Encoder:
         trim: Cut the silence from each clip's edges first.
         first_layer: The lowest layer in the vector. None leaves out Whisper's lowest third.
         depth: Layers above this one never run.
+        thin_padding: In int8, let a few frames stand for that padding. Otherwise it rules int8 out.
     """
 
     def __init__(
@@ -50,6 +59,7 @@ class Encoder:
         trim: bool = False,
         first_layer: int | None = 0,
         depth: int | None = None,
+        thin_padding: bool = False,
     ) -> None:
         self.checkpoint = open_checkpoint(model, revision)
         config = self.checkpoint.config()
@@ -60,7 +70,9 @@ class Encoder:
                 f"{', '.join(FAMILIES)}."
             )
         if padded and self._family != "whisper":
-            raise InputError(f"Only Whisper pads its input, so +padded does not apply to {model}.")
+            raise InputError(
+                f"Only Whisper pads its input, so neither +padded nor +context applies to {model}."
+            )
         if first_layer is None:
             first_layer = config.get("encoder_layers", 0) // 3
 
@@ -72,10 +84,13 @@ class Encoder:
         self.local_only = hardware is None
         self.hardware = hardware or replace(choose_hardware(), int8=False)
         self.batch_seconds = self.hardware.batch_seconds
-        self._is_int8 = self.hardware.int8 and not padded and supports_int8(config)
+        self._is_int8 = (
+            self.hardware.int8 and supports_int8(config) and (thin_padding or not padded)
+        )
         self.recipe = self._make_recipe()
         self._network: WhisperNetwork | Wav2VecNetwork | None = None
         self._pool_in_int8: Callable[[np.ndarray], Moments] | None = None
+        self._window_samples = 0  # until it is loaded
 
     def _expects_normalised_audio(self) -> bool:
         name = self.checkpoint.name
@@ -117,12 +132,23 @@ class Encoder:
         return self.hardware.thread_pool(one_per_core=self._is_int8)
 
     def _load(self) -> None:
+        if self._window_samples:
+            return
+        if self._is_int8 and self._family == "whisper":
+            from tonebench.models.whisper_graph import Int8Whisper
+
+            self._pool_in_int8 = Int8Whisper(self.checkpoint, self.hardware, self._padded)
+            self._window_samples = self._pool_in_int8.window_samples
+            return
         network = self.network()
-        if self._is_int8 and self._pool_in_int8 is None:
+        if self._is_int8 and hasattr(network, "quantise"):
             self._pool_in_int8 = network.quantise()
+        self._window_samples = network.window_samples
 
     def network(self) -> WhisperNetwork | Wav2VecNetwork:
         """Return the PyTorch network, which is loaded on first use."""
+        from tonebench.models.networks import Wav2VecNetwork, WhisperNetwork
+
         if self._network is not None:
             return self._network
         if self._family == "whisper":
@@ -140,14 +166,16 @@ class Encoder:
         budget = self.batch_seconds * SAMPLE_RATE if network.can_pad else 0
         return batches_by_length(costs, budget)
 
-    @torch.inference_mode()
     def __call__(self, clips: list[np.ndarray]) -> list[np.ndarray]:
+        import torch
+
         self._load()
         if self._trim:
             clips = [trim_silence(clip) for clip in clips]
-        max_samples = self.network().window_samples
+        max_samples = self._window_samples
         windows_by_clip = [split_into_windows(clip, MIN_SAMPLES, max_samples) for clip in clips]
-        moments = self._pool([window for windows in windows_by_clip for window in windows])
+        with torch.inference_mode():
+            moments = self._pool([window for windows in windows_by_clip for window in windows])
         vectors = []
         for windows in windows_by_clip:
             clip_moments = list(islice(moments, len(windows)))
@@ -157,7 +185,7 @@ class Encoder:
     def _pool(self, windows: list[np.ndarray]) -> Iterator[Moments]:
         """Return each window's moments, in order."""
         if self._pool_in_int8:
-            return map(self._pool_in_int8, windows)
+            return iter([self._pool_in_int8(window) for window in windows])
         moments: dict[int, Moments] = {}
         for positions in self.batches(windows):
             batch = [windows[position] for position in positions]
@@ -169,12 +197,3 @@ class Encoder:
         hidden, pool = self.network().last_layer(batch, pool_lower_layers=True)
         pool.add(hidden)
         return pool.moments()
-
-
-def combine_moments(windows: list[Moments], first_layer: int = 0) -> np.ndarray:
-    """Return a clip's vector: each layer's mean and standard deviation over all of its windows."""
-    weights = [window.frames for window in windows]
-    mean = np.average([window.mean for window in windows], axis=0, weights=weights)
-    mean_squares = [window.variance + (window.mean - mean) ** 2 for window in windows]
-    deviation = np.sqrt(np.average(mean_squares, axis=0, weights=weights))
-    return np.stack([mean, deviation], axis=1)[first_layer:].ravel()

@@ -7,64 +7,64 @@ operators. It takes one clip at a time, so a clip's rounding never depends on an
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import IO, NamedTuple, Protocol
 
 import numpy as np
 import onnxruntime
 import torch
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
-from torch import nn
 
-from tonebench.models.checkpoint import Config, count_layers
-
-if TYPE_CHECKING:
-    from transformers.models.wav2vec2.modeling_wav2vec2 import Wav2Vec2Attention
-    from transformers.models.whisper.modeling_whisper import WhisperAttention
-
-# What int8 adds to a recipe. Raise its number with any change that alters what a graph computes.
-INT8_RECIPE = {"precision": "int8", "int8_rules": 1, "onnxruntime": onnxruntime.__version__}
+from tonebench.cache import Cache, hash_file, write_whole
+from tonebench.folders import writing
 
 _FUSED = "com.microsoft"  # the domain of ONNX Runtime's fused operators
 _OMITTED = ""  # stands for an optional input that an operator is not given
 # Processors without VNNI add pairs of products in 16 bits, which full 8-bit weights would overflow.
 _MAX_INT8_WEIGHT = 63
+_MODEL = "model.onnx"
+_WEIGHTS = "weights.bin"
+_ALIGNMENT = 4096  # of the constants in a file, in bytes
 _MIN_PEAK = 0.2  # about the size of GELU's most negative value
-_MAX_PARAMETERS = 1.5e9  # a graph can hold 2 GB
 
 
-def supports_int8(config: Config) -> bool:
-    """Return whether a model's encoder can be written as a graph.
+class Module(Protocol):
+    """A linear layer or a norm, as far as a graph reads it."""
 
-    WavLM's cannot: its attention has a gate, which the fused operator lacks.
-    """
-    width = config.get("d_model") or config.get("hidden_size", 0)
-    activation = config.get("activation_function", config.get("hidden_act", "gelu"))
-    return (
-        config.get("model_type") in ("whisper", "wav2vec2", "hubert")
-        and activation == "gelu"
-        and not config.get("adapter_attn_dim")
-        and 12 * count_layers(config) * width**2 < _MAX_PARAMETERS
-    )
+    @property
+    def weight(self) -> torch.Tensor: ...
+
+    @property
+    def bias(self) -> torch.Tensor | None: ...
+
+
+class Norm(Module, Protocol):
+    eps: float
 
 
 class TransformerLayer(NamedTuple):
     """The modules of one layer, which each family of encoders names differently."""
 
-    attention: WhisperAttention | Wav2Vec2Attention
-    attention_norm: nn.LayerNorm
-    feed_forward_in: nn.Linear
-    feed_forward_out: nn.Linear
-    feed_forward_norm: nn.LayerNorm
+    projections: Sequence[Module]  # of attention: the query, the key, the value and the output
+    heads: int
+    attention_norm: Norm
+    feed_forward_in: Module
+    feed_forward_out: Module
+    feed_forward_norm: Norm
 
 
 class Graph:
-    """A graph under construction. Its methods add nodes, and return the names of their outputs."""
+    """A graph under construction. Its methods add nodes, and return the names of their outputs.
+
+    With a `weights_file`, large constants are written to that as they come, and are not held.
+    """
 
     INPUT = "input"
 
-    def __init__(self) -> None:
+    def __init__(self, weights_file: IO[bytes] | None = None) -> None:
+        self._weights_file = weights_file
         self._input_types: dict[str, int] = {self.INPUT: TensorProto.FLOAT}
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
@@ -94,16 +94,32 @@ class Graph:
     def _constant(self, values: torch.Tensor | ArrayLike) -> str:
         array = values.detach().numpy() if isinstance(values, torch.Tensor) else np.asarray(values)
         name = f"constant{next(self._numbers)}"
-        self._constants.append(numpy_helper.from_array(array, name))
+        if self._weights_file is None or array.nbytes < _ALIGNMENT:
+            self._constants.append(numpy_helper.from_array(array, name))
+            return name
+        place = {"location": _WEIGHTS, "offset": self._weights_file.tell(), "length": array.nbytes}
+        self._weights_file.write(array.tobytes())
+        self._weights_file.write(bytes(-array.nbytes % _ALIGNMENT))
+        constant = TensorProto(
+            name=name,
+            dims=array.shape,
+            data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
+            data_location=TensorProto.EXTERNAL,
+        )
+        for key, value in place.items():
+            constant.external_data.add(key=key, value=str(value))
+        self._constants.append(constant)
         return name
 
-    def linear(self, x: str, layer: nn.Linear, scale_by_frame: bool = False) -> str:
+    def linear(self, x: str, layer: Module, scale_by_frame: bool = False) -> str:
         """Add a linear layer in int8.
 
         The weights have a scale for each output. The input has one in all, or one for each frame.
         """
         weight = layer.weight.detach()
-        bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias
+        bias = layer.bias
+        if bias is None:
+            bias = torch.zeros(len(weight))
         scales = weight.abs().amax(dim=1).clamp(min=1e-12) / _MAX_INT8_WEIGHT
         rounded = (weight / scales[:, None]).round().to(torch.int8).T.contiguous()
         if not scale_by_frame:
@@ -117,19 +133,17 @@ class Graph:
         x = self.node("Mul", x, peak)
         return self.node("Add", x, bias)
 
-    def layer_norm(self, x: str, norm: nn.LayerNorm) -> str:
+    def layer_norm(self, x: str, norm: Norm) -> str:
+        assert norm.bias is not None
         return self.node("LayerNormalization", x, norm.weight, norm.bias, epsilon=norm.eps)
 
     def _attention(self, x: str, layer: TransformerLayer, attention_bias: str | None) -> str:
-        attention = layer.attention
-        query = self.linear(x, attention.q_proj)
-        key = self.linear(x, attention.k_proj)
-        value = self.linear(x, attention.v_proj)
-        inputs = [query, key, value]
+        *query_key_value, output = layer.projections
+        inputs = [self.linear(x, projection) for projection in query_key_value]
         if attention_bias:
             inputs += [_OMITTED, _OMITTED, attention_bias]
-        x = self.node("MultiHeadAttention", *inputs, num_heads=attention.num_heads, domain=_FUSED)
-        return self.linear(x, attention.out_proj)
+        x = self.node("MultiHeadAttention", *inputs, num_heads=layer.heads, domain=_FUSED)
+        return self.linear(x, output)
 
     def _feed_forward(self, x: str, layer: TransformerLayer) -> str:
         x = self.node("Gelu", self.linear(x, layer.feed_forward_in))
@@ -139,7 +153,7 @@ class Graph:
     def transformer(
         self,
         x: str,
-        layers: Sequence[TransformerLayer],
+        layers: Iterable[TransformerLayer],
         norm_first: bool,
         attention_bias: str | None = None,
     ) -> list[str]:
@@ -171,7 +185,10 @@ class Graph:
         return [self.node("Concat", *means, axis=1), self.node("Concat", *variances, axis=1)]
 
     def session(self, outputs: Sequence[str]) -> onnxruntime.InferenceSession:
-        """Compile the graph. It runs on the calling thread alone, and many threads may call it."""
+        """Compile a graph that holds its constants."""
+        return _compile(self.serialise(outputs))
+
+    def serialise(self, outputs: Sequence[str]) -> bytes:
         input_info = [
             helper.make_tensor_value_info(name, dtype, None)
             for name, dtype in self._input_types.items()
@@ -181,12 +198,37 @@ class Graph:
         ]
         graph = helper.make_graph(self._nodes, "encoder", input_info, output_info, self._constants)
         opsets = [helper.make_opsetid("", 20), helper.make_opsetid(_FUSED, 1)]
-        model = helper.make_model(graph, ir_version=9, opset_imports=opsets)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3  # errors only
-        options.enable_mem_pattern = False  # it would keep a plan for each length of clip
-        onnxruntime.disable_telemetry_events()
-        return onnxruntime.InferenceSession(
-            model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-        )
+        return helper.make_model(graph, ir_version=9, opset_imports=opsets).SerializeToString()
+
+
+def _compile(model: bytes | str) -> onnxruntime.InferenceSession:
+    """The session runs on the calling thread alone, and many threads may call it."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3  # errors only
+    options.enable_mem_pattern = False  # it would keep a plan for each length of clip
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def cached_session(
+    recipe: Mapping[str, object], build: Callable[[Graph], Sequence[str]]
+) -> onnxruntime.InferenceSession:
+    """Compile a graph from the cache. If it is missing or damaged, `build` gives its outputs."""
+    cache = Cache("graphs", recipe)
+    files = [cache.folder / _MODEL, cache.folder / _WEIGHTS]
+    checksums = [hash_file(path) for path in files if path.is_file()]
+    if cache.get_json("checksums") != checksums:
+        partial = cache.folder / f".{uuid.uuid4().hex}"
+        with writing(cache.folder):
+            cache.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                with partial.open("wb") as weights_file:
+                    graph = Graph(weights_file)
+                    model = graph.serialise(build(graph))
+                partial.replace(cache.folder / _WEIGHTS)
+            finally:
+                partial.unlink(missing_ok=True)
+            write_whole(cache.folder / _MODEL, model)
+        cache.put_json("checksums", list(map(hash_file, files)))
+    return _compile(str(cache.folder / _MODEL))

@@ -1,23 +1,34 @@
-"""Choosing the device and the precision that suit this machine, and running batches on them."""
+"""Choosing the device and the precision that suit this machine, and running batches on them.
+
+torch takes seconds to import, so each function imports it when it needs it.
+"""
+
+from __future__ import annotations
 
 import os
+import platform
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-import torch
 
 from tonebench.errors import InputError
 from tonebench.models.cluster import current_client
 from tonebench.progress import say
 
+if TYPE_CHECKING:
+    import torch
+
 PRECISIONS = ("float32", "float16", "int8")
 
+_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg", "/dev/nvmap")  # on Linux
 _VARIABLES = ("TONEBENCH_DEVICE", "TONEBENCH_PRECISION")
 
 _Item = TypeVar("_Item")
@@ -46,6 +57,8 @@ class Hardware:
     @property
     def language_model_dtype(self) -> torch.dtype:
         """The dtype for language models, which are trained in bfloat16 and can overflow float16."""
+        import torch
+
         if self.precision == "float16" and self.has_bfloat16:
             return torch.bfloat16
         return getattr(torch, self.precision)
@@ -56,6 +69,8 @@ class Hardware:
 
         It runs two batches at a time, or one on each core, so that decoding leaves nothing idle.
         """
+        import torch
+
         n_threads = torch.get_num_threads()
         if self.kind == "mps":  # two threads on it abort the process
             n_workers = 1
@@ -81,22 +96,28 @@ class Hardware:
 
     def to_device(self, values: np.ndarray) -> torch.Tensor:
         """Copy an array to the device, in float32."""
+        import torch
+
         tensor = torch.tensor(values, dtype=torch.float32)
         if self.kind == "cuda":  # a copy from pinned memory does not hold up the thread
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)
 
-    def autocast(self, dtype: torch.dtype = torch.float16) -> AbstractContextManager[object]:
+    def autocast(self, dtype: torch.dtype | None = None) -> AbstractContextManager[object]:
         """Return PyTorch's mixed-precision context, or in float32 a context that does nothing."""
+        import torch
+
         if self.precision == "float32":
             return nullcontext()
-        return torch.autocast(self.kind, dtype=dtype)
+        return torch.autocast(self.kind, dtype=dtype or torch.float16)
 
 
 def run_with_oom_retry(
     run: Callable[[list[_Item]], list[_Output]], batch: list[_Item]
 ) -> list[_Output]:
     """Run a batch. If the device runs out of memory, run each half of it in the same way."""
+    import torch
+
     with suppress(torch.OutOfMemoryError):  # leaving the block frees what the attempt held
         return run(batch)
     if len(batch) == 1:
@@ -146,12 +167,17 @@ def choose_hardware(overrides: Mapping[str, str] | None = None) -> Hardware:
                 f"TONEBENCH_PRECISION is int8, which runs on a CPU and not on {device}."
             )
         return Hardware(device, "float32", int8=True)
-    has_bfloat16 = device.startswith("cuda") and torch.cuda.get_device_capability(device) >= (8, 0)
+    has_bfloat16 = device.startswith("cuda") and _capability(device) >= (8, 0)
     return Hardware(device, precision, has_bfloat16=has_bfloat16)
 
 
 def _available_devices() -> list[str]:
     """List this machine's devices, best first."""
+    is_linux = platform.system() == "Linux"
+    if "torch" not in sys.modules and is_linux and not any(Path(p).exists() for p in _GPU_DRIVERS):
+        return ["cpu"]
+    import torch
+
     devices = []
     if torch.cuda.is_available():
         devices += [f"cuda:{number}" for number in range(torch.cuda.device_count())]
@@ -180,8 +206,10 @@ def _why_unusable(device: str) -> str:
     """
     if not device.startswith("cuda"):
         return ""
+    import torch
+
     built_for = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
-    major, minor = torch.cuda.get_device_capability(device)
+    major, minor = _capability(device)
     fits = [
         (int(x), int(y)) <= (major, minor) and (kind == "compute" or int(x) == major)
         for kind, x, y in built_for
@@ -198,5 +226,11 @@ def _why_unusable(device: str) -> str:
 def _default_precision(device: str) -> str:
     if not device.startswith("cuda"):
         return "int8" if device == "cpu" else "float32"  # docs/speed.md says why not bfloat16
-    has_tensor_cores = torch.cuda.get_device_capability(device) >= (7, 0)
+    has_tensor_cores = _capability(device) >= (7, 0)
     return "float16" if has_tensor_cores else "float32"
+
+
+def _capability(device: str) -> tuple[int, int]:
+    import torch
+
+    return torch.cuda.get_device_capability(device)

@@ -10,7 +10,6 @@ import math
 import threading
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -21,25 +20,13 @@ from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.checkpoint import Checkpoint
 from tonebench.models.graph import Graph, TransformerLayer
 from tonebench.models.hardware import Hardware
+from tonebench.models.log_mel import SAMPLES_PER_FRAME, LogMel
+from tonebench.models.moments import Moments
 
-if TYPE_CHECKING:
-    from transformers.models.whisper.modeling_whisper import WhisperEncoder
-
-SAMPLES_PER_FRAME = 320  # of Whisper's encoder, whose frame is two of the spectrogram's
-
-_FFT_SAMPLES = 400
-_HOP_SAMPLES = 160
+_PROJECTIONS = ("q_proj", "k_proj", "v_proj", "out_proj")
 _WAV2VEC_PARTS = ("feature_extractor", "feature_projection", "encoder")
 
 _Masking = Callable[[torch.Tensor], torch.Tensor]  # of a batch × features × time
-
-
-class Moments(NamedTuple):
-    """Each layer's mean and variance over the frames of one window."""
-
-    frames: int
-    mean: np.ndarray  # layers × width
-    variance: np.ndarray
 
 
 class LayerPool:
@@ -84,7 +71,7 @@ class WhisperNetwork:
     mask_input: _Masking | None = None  # set while it is trained with masks
 
     def __init__(self, checkpoint: Checkpoint, hardware: Hardware, padded: bool) -> None:
-        from transformers import WhisperFeatureExtractor, WhisperModel
+        from transformers import WhisperModel
 
         model = checkpoint.load(WhisperModel, needed=("encoder.",), decoder_layers=0)
         self._encoder = model.encoder.to(hardware.device)
@@ -96,9 +83,7 @@ class WhisperNetwork:
         self.layers = self._encoder.layers
         self.width = model.config.d_model
         self.window_samples = model.config.max_source_positions * SAMPLES_PER_FRAME
-        filters = WhisperFeatureExtractor(feature_size=model.config.num_mel_bins).mel_filters
-        self._mel_filters = torch.tensor(filters.T, dtype=torch.float32, device=hardware.device)
-        self._hann = torch.hann_window(_FFT_SAMPLES, device=hardware.device)
+        self._log_mel = LogMel(model.config.num_mel_bins, hardware)
 
     def batch_cost(self, samples: int) -> int:
         """Return how many samples a window of this length takes up in a batch."""
@@ -110,7 +95,7 @@ class WhisperNetwork:
         """Run a batch, and return its last hidden state with a pool that knows its padding."""
         encoder = self._encoder
         frames = [math.ceil(len(window) / SAMPLES_PER_FRAME) for window in windows]
-        pool = LayerPool(frames, self._hann.device)
+        pool = LayerPool(frames, torch.device(self._hardware.device))
         mask = pool.mask
         if self._padded:
             mask = mask.new_ones(len(windows), self.window_samples // SAMPLES_PER_FRAME)
@@ -129,72 +114,6 @@ class WhisperNetwork:
                     pool.add(hidden)
                 hidden = layer(hidden, attention_mask)
             return encoder.layer_norm(hidden), pool
-
-    def quantise(self) -> Callable[[np.ndarray], Moments]:
-        """Return a function that pools one window in int8, and free the PyTorch layers."""
-        graph = Graph()
-        hidden_states = add_whisper_encoder(graph, self._encoder)
-        session = graph.session(graph.moments(hidden_states))
-        del self._encoder, self.body, self.layers, self.front_end  # the graph has its own weights
-
-        def pool_window(window: np.ndarray) -> Moments:
-            frames = math.ceil(len(window) / SAMPLES_PER_FRAME)
-            mel = self._log_mel([window], torch.ones(1, 1, 2 * frames, dtype=torch.bool))
-            mean, variance = session.run(None, {Graph.INPUT: mel.numpy()})
-            return Moments(frames, mean[0], variance[0])
-
-        return pool_window
-
-    def _log_mel(self, windows: list[np.ndarray], mel_mask: torch.Tensor) -> torch.Tensor:
-        """Compute the frames that Whisper's front end gives for each window followed by silence."""
-        frames = mel_mask.shape[-1]
-        audio = np.zeros((len(windows), frames * _HOP_SAMPLES + _FFT_SAMPLES), np.float32)
-        for row, window in zip(audio, windows, strict=True):
-            row[: len(window)] = window
-        samples = self._hardware.to_device(audio)
-        spectrum = torch.stft(
-            samples, _FFT_SAMPLES, _HOP_SAMPLES, window=self._hann, return_complex=True
-        )
-        power = spectrum.real.square() + spectrum.imag.square()
-        mel = (self._mel_filters @ power[..., :frames]).clamp(min=1e-10).log10()
-        loudest = mel.masked_fill(~mel_mask, -10).amax(dim=(1, 2), keepdim=True)
-        return (torch.maximum(mel, loudest - 8) + 4) / 4
-
-
-def add_whisper_encoder(
-    graph: Graph,
-    encoder: WhisperEncoder,
-    kept_frames: str | None = None,
-    attention_bias: str | None = None,
-) -> list[str]:
-    """Add Whisper's encoder to a graph, and return its hidden states.
-
-    The graph's input is a log-mel spectrogram of any length up to 30 s. `kept_frames` names an
-    input with the positions of the only frames that the transformer is to see.
-    """
-    x = graph.INPUT
-    for conv in (encoder.conv1, encoder.conv2):
-        x = graph.node("Conv", x, conv.weight, conv.bias, pads=[1, 1], strides=conv.stride)
-        x = graph.node("Gelu", x)
-    x = graph.node("Transpose", x, perm=[0, 2, 1])
-    frames = graph.node("Shape", x, start=1, end=2)
-    positions = graph.node("Slice", encoder.embed_positions.weight, [0], frames)
-    x = graph.node("Add", x, positions)
-    if kept_frames:
-        x = graph.node("Gather", x, kept_frames, axis=1)
-    layers = [
-        TransformerLayer(
-            attention=layer.self_attn,
-            attention_norm=layer.self_attn_layer_norm,
-            feed_forward_in=layer.fc1,
-            feed_forward_out=layer.fc2,
-            feed_forward_norm=layer.final_layer_norm,
-        )
-        for layer in encoder.layers
-    ]
-    hidden_states = graph.transformer(x, layers, norm_first=True, attention_bias=attention_bias)
-    hidden_states[-1] = graph.layer_norm(hidden_states[-1], encoder.layer_norm)
-    return hidden_states
 
 
 class Wav2VecNetwork:
@@ -257,7 +176,8 @@ class Wav2VecNetwork:
         encoder = self._model.encoder
         layers = [
             TransformerLayer(
-                attention=layer.attention,
+                projections=[getattr(layer.attention, name) for name in _PROJECTIONS],
+                heads=layer.attention.num_heads,
                 attention_norm=layer.layer_norm,
                 feed_forward_in=layer.feed_forward.intermediate_dense,
                 feed_forward_out=layer.feed_forward.output_dense,

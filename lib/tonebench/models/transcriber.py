@@ -19,12 +19,14 @@ from tonebench.corpora.corpus import Clip, samples_of
 from tonebench.errors import InputError
 from tonebench.media.audio import SAMPLE_RATE
 from tonebench.models.batching import batched
-from tonebench.models.checkpoint import open_checkpoint
+from tonebench.models.checkpoint import Checkpoint, open_checkpoint
 from tonebench.models.cluster import map_batches
-from tonebench.models.graph import INT8_RECIPE, Graph, supports_int8
+from tonebench.models.graph import Graph
 from tonebench.models.hardware import choose_worker_hardware, run_with_oom_retry
+from tonebench.models.int8 import INT8_RECIPE, supports_int8
 from tonebench.models.languages import whisper_code
-from tonebench.models.networks import SAMPLES_PER_FRAME, add_whisper_encoder
+from tonebench.models.log_mel import SAMPLES_PER_FRAME
+from tonebench.models.whisper_graph import add_whisper_encoder
 from tonebench.progress import Bar, quiet
 from tonebench.records import Finding
 from tonebench.wording import count, listing
@@ -32,7 +34,6 @@ from tonebench.wording import count, listing
 if TYPE_CHECKING:
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
     from transformers.modeling_outputs import BaseModelOutput
-    from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
 _RULES = 1  # raise this with any change that alters a transcript
 _BATCH_SIZE = 8
@@ -85,7 +86,7 @@ class Transcriber:
 
     @cached_property
     def _int8_encoder(self) -> _Int8WhisperEncoder:
-        return _Int8WhisperEncoder(self._model.model.encoder)
+        return _Int8WhisperEncoder(self._checkpoint)
 
     def start(self) -> Executor:
         """Return the one thread that batches run on."""
@@ -199,12 +200,14 @@ class _Int8WhisperEncoder:
     neighbours: it has their weight in attention, and is repeated in the output.
     """
 
-    def __init__(self, encoder: WhisperEncoder) -> None:
-        self._n_frames = len(encoder.embed_positions.weight)
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._n_frames = checkpoint.config().get("max_source_positions", 1500)
         graph = Graph()
         kept_frames = graph.add_input("kept", np.int64)
         attention_bias = graph.add_input("bias", np.float32)
-        hidden_states = add_whisper_encoder(graph, encoder, kept_frames, attention_bias)
+        hidden_states = add_whisper_encoder(
+            graph, checkpoint, kept_frames=kept_frames, attention_bias=attention_bias
+        )
         self._session = graph.session([hidden_states[-1]])
 
     def __call__(self, mel: np.ndarray, n_samples: int) -> np.ndarray:

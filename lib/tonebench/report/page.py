@@ -83,14 +83,11 @@ def render(template: str, **values: object) -> str:
 
 def _as_svg(plot: Plot) -> bytes:
     import matplotlib.style
-    import seaborn
     from matplotlib.figure import Figure
-    from matplotlib.rcsetup import cycler
 
     svg = io.BytesIO()
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    colours = {"axes.prop_cycle": cycler(color=seaborn.color_palette("colorblind"))}
-    style = {**seaborn.axes_style("whitegrid"), **colours, **_PLOT_STYLE}
+    style = ["seaborn-v0_8-whitegrid", "seaborn-v0_8-colorblind", _PLOT_STYLE]
     with matplotlib.style.context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         width = _WIDE_PLOT_INCHES if plot.is_wide else _PLOT_INCHES

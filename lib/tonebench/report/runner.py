@@ -3,27 +3,21 @@
 import copy
 import json
 import logging
-import os
 import re
 import sys
-import tempfile
 from collections.abc import Mapping
-from typing import IO
 
 import nbformat
 import papermill
-import zmq
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbconvert import HTMLExporter
 from nbformat import NotebookNode
 from papermill.translators import translate_parameters
 
-from tonebench import progress
 from tonebench.errors import InputError, NotebookError, NotNative
 from tonebench.evaluation.recording import stored_parameters
 from tonebench.folders import explain_full_disk
+from tonebench.report.kernel import Kernel, fresh_kernel
 from tonebench.report.notebooks import Notebook, reading_notebook, tags
 
 _UNREPORTED = {"step", "parameters", "injected-parameters"}
@@ -35,23 +29,6 @@ logging.getLogger("papermill.translators").addFilter(
 )
 
 
-def _kernel_manager(kernel_log: IO[bytes]) -> type[AsyncKernelManager]:
-    """Make a manager that starts `python3` as this interpreter, whatever the user's is."""
-
-    class Manager(AsyncKernelManager):
-        def __init__(self, **options: object) -> None:
-            super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-            if self.has_trait("transport_encryption") and zmq.has("curve"):
-                self.transport_encryption = "auto"
-
-        async def start_kernel(self, **options: object) -> None:  # type: ignore[override]
-            interval = {progress.INTERVAL_VARIABLE: str(progress.refresh_seconds())}
-            options |= {"env": os.environ | interval, "stderr": kernel_log}
-            await super().start_kernel(**options)
-
-    return Manager
-
-
 def execute(notebook: Notebook, parameters: Mapping[str, object], epilogue: str) -> NotebookNode:
     """Run every cell and then `epilogue`. The notebook that comes back is fit to publish."""
     with reading_notebook(notebook.name):
@@ -61,8 +38,8 @@ def execute(notebook: Notebook, parameters: Mapping[str, object], epilogue: str)
     node.cells.append(nbformat.v4.new_code_cell(epilogue))
     node.nbformat_minor = nbformat.v4.nbformat_minor
     node = nbformat.validator.normalize(node)[1]
-    with tempfile.TemporaryFile() as kernel_log:
-        node = _run_cells(notebook.name, node, parameters, kernel_log)
+    with fresh_kernel() as kernel:
+        node = _run_cells(notebook.name, node, parameters, kernel)
     if node.cells.pop().metadata["papermill"]["status"] != "completed":
         raise NotebookError(f"{notebook.name} exited before its last cell.")
     _remove_local_traces(node, parameters)
@@ -70,7 +47,7 @@ def execute(notebook: Notebook, parameters: Mapping[str, object], epilogue: str)
 
 
 def _run_cells(
-    name: str, node: NotebookNode, parameters: Mapping[str, object], kernel_log: IO[bytes]
+    name: str, node: NotebookNode, parameters: Mapping[str, object], kernel: Kernel
 ) -> NotebookNode:
     """Run papermill. What cells print reaches stderr, and the kernel's log only if it dies."""
     try:
@@ -82,7 +59,7 @@ def _run_cells(
             language="python",
             progress_bar=False,
             stderr_file=sys.stderr,
-            kernel_manager_class=_kernel_manager(kernel_log),
+            km=kernel.manager,
         )
     except papermill.PapermillExecutionError as error:
         if error.ename in (InputError.__name__, NotNative.__name__):
@@ -95,8 +72,8 @@ def _run_cells(
             f"{name} stopped with {error.ename}: {error.evalue}\nin this cell:\n{cell}"
         ) from error
     except DeadKernelError as error:
-        kernel_log.seek(0)
-        last_lines = kernel_log.read().decode(errors="replace").splitlines()[-5:]
+        kernel.log.seek(0)
+        last_lines = kernel.log.read().decode(errors="replace").splitlines()[-5:]
         cause = f"{name} stopped because its kernel was killed or ran out of memory."
         raise NotebookError("\n    ".join([cause, *last_lines])) from error
 

@@ -27,7 +27,16 @@ from tonebench.protocols.holdout import audit
 from tonebench.records import Finding, Record, comparison_table, score_table
 from tonebench.systems.probe import RidgeProbe
 
-__all__ = ["audit", "features", "processor", "record", "sampled", "scoring", "transcription"]
+__all__ = [
+    "audit",
+    "features",
+    "processor",
+    "record",
+    "sampled",
+    "scoring",
+    "transcription",
+    "whole_run",
+]
 
 # The systems in this benchmark's scores.
 TONEBENCH = "tonebench"
@@ -128,6 +137,7 @@ def features(model: str, checked: Audit, facts: Record, *, seed: int = 0) -> Rec
         stock.VectorClassifier(STOCK_FEATURES, clips["id"], stock_vectors, is_stock=False),
     ]
     predictions = fit_and_predict(systems, checked, seed=seed).predictions
+    row["stock_classifier"] = systems[1].seconds
     predictions = predictions[_COLUMNS].assign(condition=f"model:{title}")
     scores = score_systems(predictions, [label_scores], grouped_by(clips))
     return Record(
@@ -232,12 +242,45 @@ def scoring(encoded: Record, checked: Audit, *, seed: int = 0) -> Record:
     return Record(tables={"timings": pd.DataFrame([row])})
 
 
+def whole_run(model: str, encoded: Record, checked: Audit) -> Record:
+    """Time `tonebench evaluate` from the command to the page, with an empty cache and again.
+
+    Args:
+        model: The encoder that `encoded` is about.
+        encoded: What `features` returns.
+        checked: What `audit` returns.
+
+    Returns:
+        The table `whole_run`. Stock's time is that of its features, classifier and intervals.
+
+    Example:
+        ```python
+        whole = speed.whole_run("openai/whisper-tiny", encoded, audit)
+        whole.tables["whole_run"]
+        ```
+    """
+    from tonebench.protocols.speed import command, stock
+
+    [timing] = encoded.tables["timings"].to_dict("records")
+    rows = encoded.predictions[encoded.predictions["system"] == STOCK].reset_index(drop=True)
+    _, intervals = stock.timed(lambda: stock.bootstrap_intervals(rows, 0))
+    cold, warm = command.time_evaluate(checked.clips, f"probe:{model}")
+    row = {
+        "model": timing["model"],
+        "cold": cold,
+        "warm": warm,
+        "stock_features": timing["stock"],
+        "stock": timing["stock"] + timing["stock_classifier"] + intervals,
+    }
+    return Record(tables={"whole_run": pd.DataFrame([row])})
+
+
 def record(checked: Audit, parts: Iterable[Record], *, parameters: Mapping[str, object]) -> Record:
     """Gather the steps' results with the corpus's findings and provenance.
 
     Args:
         checked: What `audit` returns.
-        parts: What `processor`, `features`, `transcription` and `scoring` return.
+        parts: What `processor`, `features`, `transcription`, `scoring` and `whole_run` return.
         parameters: The notebook's.
 
     Returns:

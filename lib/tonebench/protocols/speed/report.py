@@ -24,6 +24,7 @@ def build_report(record: Record) -> Report:
         answer = "Not measured. It needs asr_clips, and clips with a text."
         panels.append(Panel("", name="Transcription", answer=answer))
     panels += map(_scoring_panel, scores.rows("timings", task="scoring"))
+    panels += map(_whole_run_panel, scores.rows("whole_run"))
 
     machine = record.provenance["machine"]
     processor = machine["processor"]
@@ -124,3 +125,18 @@ def _scoring_panel(timing: Json) -> Panel:
     answer = f"{_speed_up(timing)}, on {count(int(timing['clips']), 'prediction')}."
     table = ReportTable(["", "Time"], rows)
     return Panel("how long do intervals take?", [table], "Scoring", answer)
+
+
+def _whole_run_panel(timing: Json) -> Panel:
+    stock_method = "its features, logistic regression and intervals, without imports or a page"
+    rows = [
+        Row(TONEBENCH, [Cell(f"{timing['cold']:,.1f} s")], "the command, with an empty cache"),
+        Row(f"{TONEBENCH}, again", [Cell(f"{timing['warm']:,.1f} s")], "from the cache"),
+        Row(STOCK, [Cell(f"{timing['stock']:,.1f} s")], stock_method),
+    ]
+    answer = (
+        f"{timing['cold']:,.1f} s from the command to the page, which is "
+        f"{timing['stock_features'] / timing['cold']:.1f} times as fast as stock's features alone."
+    )
+    table = ReportTable(["", "Time"], rows)
+    return Panel("how long does a user wait?", [table], "The whole run", answer)

@@ -145,6 +145,7 @@ class VectorClassifier(System):
     ids: pd.Series  # the clip of each vector
     vectors: np.ndarray | list[np.ndarray]
     is_stock: bool
+    seconds: float = 0  # spent on fitting
 
     def vectors_of(self, clips: pd.DataFrame) -> np.ndarray:
         return np.stack([self.vectors[row] for row in positions(clips["id"], self.ids)])
@@ -154,11 +155,13 @@ class VectorClassifier(System):
     ) -> "_FittedClassifier":
         vectors = self.vectors_of(clips)
         labels = clips["label"].to_numpy()
+        start = time.perf_counter()
         if self.is_stock:
             regression = LogisticRegression(class_weight="balanced", max_iter=1000)
             model = make_pipeline(StandardScaler(), regression).fit(vectors, labels)
         else:
             model = TunedRidge(seed).fit(vectors, labels, groups_of(clips).to_numpy())
+        self.seconds += time.perf_counter() - start
         return _FittedClassifier(self, model)
 
 
