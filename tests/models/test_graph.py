@@ -3,6 +3,10 @@
 Other tests use float32, whose figures no processor changes.
 """
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,8 +15,9 @@ import tonebench
 from tests.support import WHISPER, save_tiny_model, tone
 from tonebench.about import DEMO
 from tonebench.media.audio import read_audio
+from tonebench.models import whisper_graph
 from tonebench.models.encoder import Encoder
-from tonebench.models.hardware import Hardware
+from tonebench.models.hardware import _GPU_DRIVERS, Hardware
 from tonebench.systems.registry import open_systems
 
 INT8 = Hardware("cpu", "float32", int8=True)
@@ -72,3 +77,26 @@ def test_a_saved_probe_keeps_the_precision_that_it_was_trained_in(
     after = tonebench.evaluate(clips, saved)
     pd.testing.assert_frame_equal(before.predictions, after.predictions)
     assert after._record.provenance["systems"]["mine"]["precision"] == trained
+
+
+def test_the_prepared_graph_is_kept_and_a_damaged_one_is_made_again(fresh_cache, monkeypatch):
+    expected = Encoder(WHISPER, hardware=INT8)(SPEECH[:1])
+    [weights] = fresh_cache.rglob("weights.bin")
+    with monkeypatch.context() as patch:
+        patch.delattr(whisper_graph, "add_whisper_encoder")
+        np.testing.assert_array_equal(Encoder(WHISPER, hardware=INT8)(SPEECH[:1]), expected)
+    size = weights.stat().st_size
+    weights.unlink()
+    weights.write_bytes(bytes(size))
+    np.testing.assert_array_equal(Encoder(WHISPER, hardware=INT8)(SPEECH[:1]), expected)
+
+
+def test_a_run_from_the_cache_imports_no_torch(clips, int8):
+    tonebench.evaluate(clips, f"probe:{WHISPER}", split="speakers:2")
+    table = Path(clips["path"][0]).with_name("clips.csv")
+    clips.to_csv(table, index=False)
+    call = f"tonebench.evaluate({str(table)!r}, 'probe:{WHISPER}', split='speakers:2')"
+    program = f"import sys, tonebench; {call}; print('torch' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    may_have_gpu = sys.platform != "linux" or any(Path(p).exists() for p in _GPU_DRIVERS)
+    assert done.stdout.strip() == str(may_have_gpu), done.stderr

@@ -32,6 +32,7 @@ def test_device_and_precision_follow_the_hardware(monkeypatch, gpus, capability,
     monkeypatch.setattr("torch.cuda.is_available", lambda: gpus > 0)
     monkeypatch.setattr("torch.cuda.device_count", lambda: gpus)
     monkeypatch.setattr("torch.cuda.get_device_capability", lambda _: capability)
+    monkeypatch.setattr("torch.cuda.get_arch_list", lambda: ["sm_60", "sm_90"])
     monkeypatch.setattr("torch.backends.mps.is_available", lambda: mps)
     assert hardware.choose_hardware() == hardware.Hardware(*expected)
 
