@@ -42,5 +42,5 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collectstart(collector):
-    if hasattr(collector, "skip_compare"):  # a notebook: whether progress shows depends on speed
-        collector.skip_compare += ("stderr",)
+    if hasattr(collector, "skip_compare"):  # a notebook: progress varies, and HTML has its text
+        collector.skip_compare += ("stderr", "text/html")

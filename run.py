@@ -1,7 +1,8 @@
 """Set up .venv, then run tonebench. Needs only Python 3.11 to 3.14.
 
 python run.py             tonebench evaluate
-python run.py test        lint, types, import rules, tests and notebooks
+python run.py test        lint, types, import rules, the manual, tests and notebooks
+python run.py docs        the manual, as a searchable site
 python run.py lab         JupyterLab on notebooks/
 python run.py ARGS...     tonebench ARGS...
 """
@@ -28,6 +29,7 @@ CHECKS = (
     ("ruff", "format", "--check"),
     ("mypy",),
     ("lint-imports",),
+    ("mkdocs", "build", "--strict"),  # which fails on a broken link
     (
         "pytest",
         "--nbval-lax",
@@ -86,7 +88,7 @@ def set_up() -> None:
             "-c",
             "constraints.txt",
             "-e",
-            ".[dask,faces,lab,llm,test]",
+            ".[dask,docs,faces,lab,llm,test]",
         ]
     ]
     if installed is None or not has_python:
@@ -119,6 +121,8 @@ def main(arguments: list[str]) -> int:
         return test()
     if arguments[:1] == ["lab"]:
         command = [PYTHON, "-m", "jupyterlab", str(ROOT / "notebooks"), *arguments[1:]]
+    elif arguments == ["docs"]:
+        command = [PYTHON, "-m", "mkdocs", "serve", "--config-file", str(ROOT / "mkdocs.yml")]
     else:
         command = [PYTHON, "-P", "-m", "tonebench", *(arguments or ["evaluate"])]
     if os.name == "posix":

@@ -43,6 +43,7 @@ from tonebench.report.parameters import as_bool, as_int, as_text, is_none
 from tonebench.result import Result, build_report, reopen
 from tonebench.runs import REPORTS, notebook_parameters, run
 from tonebench.sample_size import learning_curve, speakers_needed
+from tonebench.showing import show
 from tonebench.systems import saved
 from tonebench.systems.estimator import Probe
 from tonebench.systems.registry import (
@@ -76,6 +77,7 @@ __all__ = [
     "reopen",
     "run",
     "score",
+    "show",
     "speakers_needed",
     "train",
     "use_scheduler",

@@ -1,4 +1,4 @@
-"""Progress on stderr, as plain text that a terminal, a log and a notebook can all show."""
+"""Progress, as plain text that a terminal, a log and a notebook can all show."""
 
 import logging
 import os
@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
@@ -29,6 +29,12 @@ def refresh_seconds() -> float:
     return 0.3 if is_interactive else 10.0
 
 
+def _stream() -> TextIO:
+    """Return stderr, but for a kernel that a person works in, where that is shown as an error."""
+    is_in_jupyter = "JPY_SESSION_NAME" in os.environ and "ipykernel" in sys.modules
+    return sys.stdout if is_in_jupyter and INTERVAL_VARIABLE not in os.environ else sys.stderr
+
+
 class Bar(tqdm):
     """A tqdm bar with the time left, narrow enough for an 80-column terminal."""
 
@@ -41,6 +47,7 @@ class Bar(tqdm):
             "bar_format": _BAR_FORMAT,
             "mininterval": refresh_seconds(),
             "disable": Bar.is_hidden,
+            "file": _stream(),
             # A fixed size, because tqdm draws nothing in a terminal that reports none.
             "ncols": 160,
             "nrows": 24,
@@ -60,8 +67,8 @@ def inner_bars_hidden() -> Iterator[None]:
 
 
 def say(message: str) -> None:
-    """Print a line of progress at once, on stderr."""
-    print(message, file=sys.stderr, flush=True)
+    """Print a line of progress at once."""
+    print(message, file=_stream(), flush=True)
 
 
 @contextmanager

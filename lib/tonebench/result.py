@@ -24,6 +24,7 @@ from tonebench.report.listening import clips_to_play
 from tonebench.report.matrix import score_matrix
 from tonebench.report.panels import Report
 from tonebench.report.targets import for_target, one_target, report_on_targets
+from tonebench.report.terms import explain_terms
 from tonebench.report.versus import Versus
 
 
@@ -67,7 +68,7 @@ class Result:
 
     @cached_property
     def _report(self) -> Report:
-        return build_report(self._record)
+        return explain_terms(build_report(self._record))
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -257,7 +258,7 @@ class Result:
         return text.to_latex(self._report)
 
     def save(self, out: str | os.PathLike[str]) -> Path:
-        """Write the report and the tables.
+        """Write the report and the tables. A notebook's own cells get in only through `run`.
 
         Args:
             out: A folder that is new, empty, or an earlier run, which is then replaced.

@@ -26,7 +26,11 @@ NOTEBOOK = "executed.ipynb"
 SCORES = "scores.csv"
 _COMPARISONS = "comparisons.csv"
 _FINDINGS = "findings.csv"
-_OWN_FILES = (REPORT, RESULTS, NOTEBOOK, PREDICTIONS, MEASURES, SCORES, _COMPARISONS, _FINDINGS)
+_TIMES = {"timings": "timings.csv", "whole_run": "whole_run.csv"}  # tables that are no scores
+_OWN_FILES = (
+    *(REPORT, RESULTS, NOTEBOOK, PREDICTIONS, MEASURES, SCORES, _COMPARISONS, _FINDINGS),
+    *_TIMES.values(),
+)
 
 RUN_FOLDER = FolderKind("tonebench run", lambda folder: bool(stored_run(folder)), _OWN_FILES)
 
@@ -40,6 +44,7 @@ def table_files(record: Record) -> dict[str, bytes]:
         _COMPARISONS: comparisons.assign(versus=comparisons["versus"].map(json.dumps)),
         _FINDINGS: findings.assign(clips=findings["clips"].map(json.dumps)),
     }
+    tables |= {file: record.tables[name] for name, file in _TIMES.items() if name in record.tables}
     for name, rows in ((PREDICTIONS, record.predictions), (MEASURES, record.measures)):
         if len(rows) and not record.aggregates_only:
             tables[name] = rows

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ from tonebench.wording import count
 MAX_DOWNLOAD_BYTES = 5_000_000  # a page has to fit in an email
 _PLOT_INCHES = 4.4  # narrow enough to read on a phone
 _WIDE_PLOT_INCHES = 10
+_AFTER_SEPARATOR = re.compile(r"(?<=[/:+_])(?=\w)")  # where a long name may wrap
 _PLOT_STYLE = {
     "font.family": "sans-serif",
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
@@ -35,14 +37,15 @@ _PLOT_STYLE = {
 class Block:
     """A part of the report, which Jupyter shows as HTML."""
 
-    def __init__(self, html: str) -> None:
+    def __init__(self, html: str, text: str = "<part of a tonebench report>") -> None:
         self.html = html
+        self._text = text
 
     def _repr_html_(self) -> str:
         return self.html
 
     def __repr__(self) -> str:
-        return "<part of a tonebench report>"
+        return self._text
 
 
 def summary(report: Report) -> Block:
@@ -67,9 +70,10 @@ def details(report: Report, record: Record) -> Block:
     return Block(render("details.html", panels=report.panels, **downloads))
 
 
-def show_items(items: Sequence[Item]) -> Block:
-    """Render items on their own, for a notebook's cell."""
-    return Block(render("items.html", items=items))
+def show_items(items: Sequence[Item], text: str = "") -> Block:
+    """Render items on their own, for a notebook's cell. `text` shows where HTML cannot."""
+    html = render("items.html", items=items)
+    return Block(html, text) if text else Block(html)
 
 
 def page(title: str, blocks: Iterable[str]) -> bytes:
@@ -111,6 +115,7 @@ def _templates() -> jinja2.Environment:
         "svg": _as_svg,
         "base64": lambda content: base64.b64encode(content).decode(),
         "as_json": lambda value: json.dumps(value, ensure_ascii=False),
+        "pieces": _AFTER_SEPARATOR.split,
         "kind": lambda item: type(item).__name__,
     }
     return environment

@@ -118,6 +118,7 @@ class Summary(NamedTuple):
     heading: str = ""
     items: Sequence[Item] = ()  # on the page
     terminal_items: Sequence[ReportTable | str] = ()  # in their place in a terminal
+    terms: Sequence[str] = ()  # what its terms mean
 
 
 class Report(NamedTuple):

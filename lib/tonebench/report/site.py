@@ -1,6 +1,7 @@
 """One page that lists every run under a folder, ready for static hosting."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,8 @@ INDEX = "index.html"
 MAX_DEPTH = 6
 _MARKER = b'<div class="tonebench-index">'  # in every index that tonebench wrote
 
+_PAGE_START = re.compile(rb"<main>(<nav>.*?</nav>)?")
+
 _BuildReport = Callable[[Record], Report]
 
 
@@ -28,6 +31,7 @@ class ListedRun:
     """A run's entry in the index."""
 
     name: str  # its folder, below the index
+    folder: Path  # the same, as a path
     title: str
     created: str
     summaries: Sequence[Summary]
@@ -48,8 +52,11 @@ def write_index(root: Path, build_report: _BuildReport) -> Path:
         if index.exists() and _MARKER not in index.read_bytes():
             raise InputError(f"{index} was not written by tonebench, so it is left alone.")
         write_whole(index, html)
+        for run in runs:
+            if REPORT in run.links:
+                _link_back(root, run.folder)
     except OSError as error:
-        raise InputError(f"Cannot write {index}: {error.strerror}.") from error
+        raise InputError(f"Cannot write in {root}: {error.strerror}.") from error
     say(f"Listed {count(len(runs), 'run')}.")
     if with_rows := [run.name for run in runs if run.has_rows]:
         say(
@@ -57,6 +64,16 @@ def write_index(root: Path, build_report: _BuildReport) -> Path:
             "If a corpus may not be republished, rerun with aggregates_only."
         )
     return index
+
+
+def _link_back(root: Path, folder: Path) -> None:
+    """Put a link to the index at the top of a run's page, in place of any earlier one."""
+    path = root / folder / REPORT
+    link = f'<nav><a href="{"../" * len(folder.parts)}{INDEX}">All reports</a></nav>'
+    content = path.read_bytes()
+    linked = _PAGE_START.sub(b"<main>" + link.encode(), content, count=1)
+    if linked != content:
+        write_whole(path, linked)
 
 
 def _find_runs(root: Path, build_report: _BuildReport) -> Iterator[ListedRun]:
@@ -85,6 +102,7 @@ def _list_run(
         report = build_report(record)
         return ListedRun(
             name=relative.as_posix() if relative.parts else root.resolve().name,
+            folder=relative,
             title=report.title,
             created=str(record.provenance.get("created", "")),
             summaries=report.summaries,

@@ -173,7 +173,8 @@ def items(scores: ScoreLookup) -> Iterator[Item]:
         f"Each {log['period']} is tested against the baseline on the share of each answer, on "
         "confidence and, where there are labels, on accuracy and overconfidence. Up to 5% of "
         "stable periods are flagged by chance. Drift is the share of answers that would have to "
-        "change class to match the baseline."
+        "change class to match the baseline. It is not what is tested: a period with few clips or "
+        "few speakers can drift far and still be stable."
     )
     if log["simulated"]:
         note = (
@@ -198,6 +199,8 @@ def _system_items(scores: ScoreLookup, system: str, log: Json) -> Iterator[Item]
     draw = partial(figures.timeline, periods=list(verdicts), series=series, shaded=flagged)
     yield Plot(draw, f"Each period of {system}", f"{system} (shaded: changed)")
 
+    drifts = [get("drift", slice=f"period:{period}") for period in flagged]
+    lowest_flagged = min((drift.value for drift in drifts if drift), default=np.inf)
     rows = []
     for period, verdict in verdicts.items():
         key = {"corpus": log["name"], "condition": LOGGED, "slice": f"period:{period}"}
@@ -209,6 +212,9 @@ def _system_items(scores: ScoreLookup, system: str, log: Json) -> Iterator[Item]
         if verdict["changes"]:
             changes = map(_describe_change, verdict["changes"])
             note += f"; {listing(changes, limit=2, separator='; ')}"
+        drift = scores.score(system, "drift", **key).value
+        if verdict["status"] == "stable" and drift >= lowest_flagged:
+            note += f"; so much drift can be chance among these clips (p = {verdict['p']:.2f})"
         rows.append(Row(period, [*cells.values(), status], note))
     headings = [log["period"].capitalize(), *map(metric_heading, by_metric), "Verdict"]
     yield ReportTable(headings, rows, system)

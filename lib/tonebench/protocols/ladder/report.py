@@ -1,6 +1,8 @@
 """The report of the evaluation ladder: one line and one panel for each rung."""
 
+import math
 from collections.abc import Iterator
+from operator import attrgetter
 
 from tonebench.protocols.ladder import (
     cross_corpus,
@@ -16,7 +18,7 @@ from tonebench.records import Record
 from tonebench.report import sentences
 from tonebench.report.assembly import assemble_report
 from tonebench.report.corpus_results import CorpusResults, holdout_within
-from tonebench.report.formatting import title_with_credit
+from tonebench.report.formatting import format_value, title_with_credit
 from tonebench.report.lookup import ScoreLookup
 from tonebench.report.methods import methods
 from tonebench.report.panels import Panel, Report
@@ -39,7 +41,7 @@ def build_report(record: Record) -> Report:
     return assemble_report(
         record,
         title=f"The evaluation ladder on {results.corpus['title']}",
-        verdict=sentences.verdict(results),
+        verdict=_verdict(scores, results),
         protocol=protocol,
         caveat=f"Delivery is not intent: no rung measures what a speaker feels or wants. {caveat}",
         panels=list(_panels(scores, results)),
@@ -48,6 +50,28 @@ def build_report(record: Record) -> Report:
         corpora=corpora,
         provenance={"Conditions": provenance.get("conditions"), "Log": provenance.get("log")},
     )
+
+
+def _verdict(scores: ScoreLookup, results: CorpusResults) -> str:
+    """Follow the holdout's verdict with the lowest scores of the later rungs."""
+    best = results.systems[0]
+    main = [score for score in scores.scores if score.metric == scores.main_metric]
+    main = [score for score in main if score.system == best and not math.isnan(score.value)]
+    home = scores.corpus["name"]
+    conditions = scores.provenance.get("conditions", {})
+    degraded = [score for score in main if score.condition in conditions]
+    elsewhere = [score for score in main if score.corpus != home and score.slice == "all"]
+    elsewhere = [score for score in elsewhere if score.trained_on in (home, None)]
+
+    lowest = []
+    if worst := min(degraded, key=attrgetter("value"), default=None):
+        lowest.append(f"{format_value(worst)} under {worst.condition}")
+    if worst := min(elsewhere, key=attrgetter("value"), default=None):
+        lowest.append(f"{format_value(worst)} on {scores.record.corpora[worst.corpus]['title']}")
+    verdict = sentences.verdict(results)
+    if not lowest or sentences.scale_fault(results):
+        return verdict
+    return f"{verdict} At worst, it scores {' and '.join(lowest)}."
 
 
 def _panels(scores: ScoreLookup, results: CorpusResults) -> Iterator[Panel]:
@@ -83,9 +107,10 @@ def _methods_after_holdout(scores: ScoreLookup, unit: str) -> Iterator[str]:
             shared = f"over the shared classes ({', '.join(aligned['classes'])})"
             if scores.target:
                 shared = "on the main corpus's scale"
+            adapting = "" if scores.has_finding("uses_test_audio") else ", with no adaptation"
             yield (
                 f"We tested {opening} {others}, {shared}. Any system that learns was trained on "
-                "the whole of one corpus and tested on another, with no adaptation; on its own "
+                f"the whole of one corpus and tested on another{adapting}; on its own "
                 "corpus it was tested on held-out folds."
             )
     if "pairs" in provenance.get("transfer", {}):

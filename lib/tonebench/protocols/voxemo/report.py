@@ -127,6 +127,13 @@ def _verdict(results: _PromptResults) -> str:
     if results.rival:
         rival = results.score(results.rival, "macro_f1")
         verdict += f", against {format_value(rival)} for {results.rival}"
+    uar = results.get(results.best, "uar")
+    chance = 1 / len(results.corpus["classes"])
+    if uar and uar.low <= chance:
+        verdict += (
+            f". It is not clearly above chance: its UAR is {format_score(uar)}, and chance is "
+            f"{percent(chance)}%"
+        )
     return f"{verdict}."
 
 
