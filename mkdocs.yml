@@ -7,6 +7,7 @@ hooks: [docs/hooks.py]
 exclude_docs: |
   hooks.py
   __pycache__
+markdown_extensions: [pymdownx.superfences] # for the examples in docstrings
 validation:
   anchors: warn
   omitted_files: warn
@@ -18,6 +19,7 @@ plugins:
         python:
           paths: [lib]
           options:
+            extensions: [docs/hooks.py]
             heading_level: 3
             show_root_heading: true
             show_source: false

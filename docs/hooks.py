@@ -1,8 +1,9 @@
-"""Lets the manual's site link to files elsewhere in the repository, such as the reports."""
+"""What the manual's site needs beyond MkDocs: links into the repository, and doctests as code."""
 
 import re
 from pathlib import Path
 
+import griffe
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
@@ -25,3 +26,12 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 def on_page_markdown(markdown: str, **_: object) -> str:
     return _OUTWARD_LINK.sub(r"](files/\1", markdown)
+
+
+class Doctests(griffe.Extension):
+    """Griffe shows a doctest as code only under the heading `Examples`."""
+
+    def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
+        if obj.docstring:
+            text = obj.docstring.value
+            obj.docstring.value = text.replace("Example:\n    >>>", "Examples:\n    >>>")

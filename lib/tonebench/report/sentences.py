@@ -179,12 +179,7 @@ def table_note(results: CorpusResults) -> str:
     """Explain the table of headline scores."""
     sentences = ["Under each score is its 95% interval."]
     if results.target:
-        sentences.append(
-            "CCC, the concordance correlation, is 1 only if the answers equal the ratings. "
-            "Pearson's r ignores an offset or another spread. MAE is the mean absolute error."
-        )
-    elif not results.multilabel:
-        sentences.append("UAR, unweighted average recall, counts every class equally.")
+        sentences.append("Pearson's r ignores an offset or another spread.")
     meanings = dict(_EXPOSURES)
     if _makers_trained_here(results):
         meanings["in-distribution"] = "In-distribution: trained on this corpus."

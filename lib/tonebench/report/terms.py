@@ -25,8 +25,7 @@ TERMS = {
     "listeners' votes.",
     r"\b(noise|babble|overlap):-?\d": "In noise:10, babble:10 and overlap:5, the number is how "
     "many dB the speech lies above added noise, six other speakers, or one.",
-    r"\bin-distribution\b": "In-distribution means trained on other clips of the same corpus.",
-    r"\bzero-shot\b": "Zero-shot means used as it is, without training for this corpus.",
+    r"\bMAE\b": "MAE is the mean absolute error, in the ratings' own unit.",
 }
 
 
