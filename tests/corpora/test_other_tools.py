@@ -201,3 +201,10 @@ def test_a_parquet_file_s_class_label_names_both_sides_numbers(tmp_path):
     for answers in (["sad", "angry", "sad"], [0, 1, 0]):
         result = tonebench.score(pd.Series(answers, list("abc")), tmp_path / "test.parquet")
         assert values(result)["uar"] == 0.75
+
+
+def test_a_damaged_cell_of_label_studio_is_not_taken_for_labels():
+    cells = ['[{"labels": ["sad"]}]', '[{"labels": ["angry"], "start"']
+    table = pd.DataFrame({"audio": ["a.wav", "b.wav"], "label": cells})
+    with pytest.raises(tonebench.InputError, match="not valid JSON"):
+        tonebench.load(table)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 
 from tonebench.errors import InputError
@@ -41,7 +42,12 @@ def read_export(table: Table, control: str | None) -> Table:
         kept = table.rows.filter(regex=r"^(id$|data\.)")
         kept = kept.rename(columns=lambda name: name.removeprefix("data."))
     elif "label" in table.rows:
-        cells = zip(table.rows["label"], parse_column(table, "label"), strict=True)
+        values = parse_column(table, "label")
+        is_damaged = table.rows["label"].str.contains(r"[\[{]") & np.array(
+            [v is None for v in values]
+        )
+        table.refuse(is_damaged, "the cell with its labels is not valid JSON.")
+        cells = zip(table.rows["label"], values, strict=True)
         tasks = [list(_regions(value)) if value else [{"label": cell}] for cell, value in cells]
         kept = table.rows.drop(columns="label")
     else:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from tonebench.errors import InputError
-from tonebench.labels import is_known
+from tonebench.labels import fold_text, is_known
 from tonebench.tables.grid import RawTable, Row, as_text, cells_from_rows
 from tonebench.wording import count, first_line, listing
 
@@ -22,7 +22,7 @@ _DECIMAL = r"\d+[.,]\d+"
 _CLOCK = r"\d\d:\d\d:\d\d\.\d{3}"
 _TIME_FORMATS = (_CLOCK, _DECIMAL, r"\d+")  # the last is ELAN's milliseconds
 _TIME = rf"(?:{'|'.join(_TIME_FORMATS)}|\d\d:\d\d:\d\d:\d\d)"
-_AUDACITY_LINE = re.compile(rf"{_DECIMAL}\t{_DECIMAL}(?:\t[^\t]*)?|\\\t.*")
+_AUDACITY_LINE = re.compile(rf"{_DECIMAL}\t{_DECIMAL}(?:\t[^\t]*\t?)?|\\\t.*")
 _ELAN_LINE = re.compile(rf"((?:[^\t]*\t){{1,2}}?)((?:{_TIME}\t){{2,}})(.*)")
 _EMOTION_TIER = re.compile("emo|affect|label", re.IGNORECASE)
 _SPEAKER_TIER = re.compile("speakers?|spk|talker", re.IGNORECASE)
@@ -69,7 +69,7 @@ def _audacity_rows(text: str, recording: str, source: str) -> Iterator[Row]:
         if not _AUDACITY_LINE.fullmatch(line):
             raise InputError(f"{source}, row {number}: expected a start, an end and a label.")
         if not line.startswith("\\"):  # such a line has the frequencies of the label above
-            yield number, [recording, *line.split("\t")]
+            yield number, [recording, *line.split("\t")[:3]]
 
 
 def _elan_rows(text: str, recording: str, source: str) -> Iterator[Row]:
@@ -159,7 +159,7 @@ def choose_tiers(
 
 def _emotion_tiers(rows: pd.DataFrame) -> list[str]:
     """List the tiers that are named after emotions, or else those that mostly hold them."""
-    if named := [name for name in rows["tier"].unique() if _EMOTION_TIER.search(name)]:
+    if named := [name for name in rows["tier"].unique() if _EMOTION_TIER.search(fold_text(name))]:
         return named
     shares = rows["label"].map(is_known).groupby(rows["tier"], sort=False).mean()
     return shares.index[shares > 0.5].tolist()
