@@ -8,9 +8,11 @@ from pathlib import Path
 from hypothesis import settings
 
 RELEASED_CACHE = Path(__file__).parent / "tests" / "fixtures" / "released" / "cache.zip"
-# Its default models take two minutes. tests/released runs it with smaller ones.
-collect_ignore = ["tests/fixtures/released/notebooks/speed.ipynb"]
-# nbval runs today's with these lines after its parameters, which leave only whisper-tiny.
+# These two are slow, and tests/released runs them.
+collect_ignore = [
+    f"tests/fixtures/released/notebooks/{name}.ipynb" for name in ("speed", "multidialog")
+]
+# nbval runs today's speed notebook with these lines after its parameters, which leave only whisper-tiny.
 SMALLER_MODELS = "\nencoders = encoders[:1]\nasr = encoders[0]\nasr_clips = 1"
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)

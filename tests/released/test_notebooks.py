@@ -29,9 +29,14 @@ def released_cache(tmp_path_factory):
         yield
 
 
-@pytest.mark.parametrize("folder", [RELEASED, ROOT], ids=["released", "current"])
-@pytest.mark.parametrize("name", NAMES)
-def test_a_notebook_gives_its_snapshot(name, folder, tmp_path):
+# Today's speed notebook, which is slow, has the released one's steps and one more. nbval runs it.
+CASES = [(name, version) for name in NAMES for version in ("released", "current")]
+CASES.remove(("speed", "current"))
+
+
+@pytest.mark.parametrize(("name", "version"), CASES)
+def test_a_notebook_gives_its_snapshot(name, version, tmp_path):
+    folder = RELEASED if version == "released" else ROOT
     result = run_cells(folder / "notebooks" / f"{name}.ipynb", **PARAMETERS.get(name, {}))
     run = result.save(tmp_path / "run")
     if os.environ.get("WRITE_CORRECTIONS"):
