@@ -53,7 +53,7 @@ def test_it_bridges_corpora_and_is_marked_in_every_table(tmp_path):
 
 def test_speakers_with_few_clips_or_one_emotion_are_named(tmp_path):
     clips = make_clips(tmp_path, takes=10)
-    clips = clips.query("not (speaker == 's0' and label == 'sad')").drop(range(24, 36))
+    clips = clips.query("not (speaker == 's0' and label == 'angry')").drop(range(24, 36))
     warned = messages(tonebench.evaluate(clips, "acoustic+adapt=speaker"), "adaptation_doubtful")
     assert "(s0) with mostly one emotion" in warned
     assert "(s1) with under 10 clips" in warned

@@ -88,7 +88,7 @@ def check_adaptation(system: str, unit: str, corpus: str, clips: pd.DataFrame) -
     if "label" in clips and by_speaker:
         shares = pd.crosstab(groups, clips["label"], normalize="index")
         usual = clips["label"].value_counts(normalize=True)
-        causes["mostly one emotion"] = (shares > (1 + usual) / 2).any(axis="columns")
+        causes["mostly one emotion"] = shares.gt((1 + usual) / 2).any(axis="columns")
     for cause, is_affected in causes.items():
         if names := is_affected.index[is_affected].tolist():
             subject = corpus
