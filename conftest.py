@@ -12,7 +12,7 @@ RELEASED_CACHE = Path(__file__).parent / "tests" / "fixtures" / "released" / "ca
 collect_ignore = [
     f"tests/fixtures/released/notebooks/{name}.ipynb" for name in ("speed", "multidialog")
 ]
-# nbval runs today's speed notebook with these lines after its parameters, which leave only whisper-tiny.
+# nbval runs today's speed notebook with these further lines, which leave only whisper-tiny.
 SMALLER_MODELS = "\nencoders = encoders[:1]\nasr = encoders[0]\nasr_clips = 1"
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)

@@ -31,9 +31,6 @@ def main(name: str, speakers: str = "") -> None:
         "int8": Encoder(MODEL, hardware=fast),
         "trimmed": Encoder(MODEL, hardware=fast, trim=True),
         "upper layers": Encoder(MODEL, hardware=fast, trim=True, first_layer=None),
-        "+context": Encoder(
-            MODEL, padded=True, hardware=fast, trim=True, first_layer=None, thin_padding=True
-        ),
     }
     systems = [RidgeProbe(title, encoder, title) for title, encoder in encoders.items()]
     audit = holdout.audit(corpus, "speakers:5")

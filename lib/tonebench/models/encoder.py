@@ -46,7 +46,6 @@ class Encoder:
         trim: Cut the silence from each clip's edges first.
         first_layer: The lowest layer in the vector. None leaves out Whisper's lowest third.
         depth: Layers above this one never run.
-        thin_padding: In int8, let a few frames stand for that padding. Otherwise it rules int8 out.
     """
 
     def __init__(
@@ -59,7 +58,6 @@ class Encoder:
         trim: bool = False,
         first_layer: int | None = 0,
         depth: int | None = None,
-        thin_padding: bool = False,
     ) -> None:
         self.checkpoint = open_checkpoint(model, revision)
         config = self.checkpoint.config()
@@ -70,9 +68,7 @@ class Encoder:
                 f"{', '.join(FAMILIES)}."
             )
         if padded and self._family != "whisper":
-            raise InputError(
-                f"Only Whisper pads its input, so neither +padded nor +context applies to {model}."
-            )
+            raise InputError(f"Only Whisper pads its input, so +padded does not apply to {model}.")
         if first_layer is None:
             first_layer = config.get("encoder_layers", 0) // 3
 
@@ -84,9 +80,7 @@ class Encoder:
         self.local_only = hardware is None
         self.hardware = hardware or replace(choose_hardware(), int8=False)
         self.batch_seconds = self.hardware.batch_seconds
-        self._is_int8 = (
-            self.hardware.int8 and supports_int8(config) and (thin_padding or not padded)
-        )
+        self._is_int8 = self.hardware.int8 and not padded and supports_int8(config)
         self.recipe = self._make_recipe()
         self._network: WhisperNetwork | Wav2VecNetwork | None = None
         self._pool_in_int8: Callable[[np.ndarray], Moments] | None = None
@@ -137,7 +131,7 @@ class Encoder:
         if self._is_int8 and self._family == "whisper":
             from tonebench.models.whisper_graph import Int8Whisper
 
-            self._pool_in_int8 = Int8Whisper(self.checkpoint, self.hardware, self._padded)
+            self._pool_in_int8 = Int8Whisper(self.checkpoint, self.hardware)
             self._window_samples = self._pool_in_int8.window_samples
             return
         network = self.network()

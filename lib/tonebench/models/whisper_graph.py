@@ -4,7 +4,7 @@ Neither the decoder nor a float32 copy of the encoder is ever loaded.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -19,8 +19,6 @@ from tonebench.models.int8 import INT8_RECIPE
 from tonebench.models.log_mel import SAMPLES_PER_FRAME, LogMel
 from tonebench.models.moments import Moments
 from tonebench.progress import Bar
-
-PADDING_FRAMES = 16  # that stand for all the rest of the 30 s, where padding is wanted
 
 _NORM_EPSILON = 1e-5
 _PROJECTIONS = ("q", "k", "v", "out")
@@ -70,15 +68,14 @@ def add_whisper_encoder(
     graph: Graph,
     checkpoint: Checkpoint,
     *,
-    positions: str | None = None,
     kept_frames: str | None = None,
     attention_bias: str | None = None,
 ) -> list[str]:
     """Add Whisper's encoder to a graph, and return its hidden states.
 
     The graph's input is a log-mel spectrogram of any length up to 30 s. The options name further
-    inputs: each frame's place in the 30 s, the only frames that the transformer is to see, and what
-    is added to the scores of attention.
+    inputs: the only frames that the transformer is to see, and what is added to the scores of
+    attention.
     """
     config = checkpoint.config()
     module = partial(_Stored, _weight_reader(checkpoint))
@@ -89,12 +86,8 @@ def add_whisper_encoder(
         x = graph.node("Conv", x, conv.weight, conv.bias, pads=[1, 1], strides=[stride])
         x = graph.node("Gelu", x)
     x = graph.node("Transpose", x, perm=[0, 2, 1])
-    embeddings = module("embed_positions").weight
-    if positions:
-        x = graph.node("Add", x, graph.node("Gather", embeddings, positions))
-    else:
-        frames = graph.node("Shape", x, start=1, end=2)
-        x = graph.node("Add", x, graph.node("Slice", embeddings, [0], frames))
+    frames = graph.node("Shape", x, start=1, end=2)
+    x = graph.node("Add", x, graph.node("Slice", module("embed_positions").weight, [0], frames))
     if kept_frames:
         x = graph.node("Gather", x, kept_frames, axis=1)
 
@@ -118,39 +111,21 @@ def add_whisper_encoder(
 
 
 class Int8Whisper:
-    """Pools one window at a time. If `padded`, a few frames of silence stand for the usual 30 s."""
+    """Pools the layers of one window at a time, which is run without padding."""
 
-    def __init__(self, checkpoint: Checkpoint, hardware: Hardware, padded: bool) -> None:
+    def __init__(self, checkpoint: Checkpoint, hardware: Hardware) -> None:
         config = checkpoint.config()
-        self._max_frames = config.get("max_source_positions", 1500)
-        self.window_samples = self._max_frames * SAMPLES_PER_FRAME
+        self.window_samples = config.get("max_source_positions", 1500) * SAMPLES_PER_FRAME
         self._log_mel = LogMel(config.get("num_mel_bins", 80), hardware)
-        self._padded = padded
-        recipe = {"whisper": checkpoint.revision, "padded": padded, **INT8_RECIPE}
-        with checkpoint.loading():
-            self._session = cached_session(recipe, partial(self._build, checkpoint))
 
-    def _build(self, checkpoint: Checkpoint, graph: Graph) -> Sequence[str]:
-        if not self._padded:
+        def build(graph: Graph) -> list[str]:
             return graph.moments(add_whisper_encoder(graph, checkpoint))
-        positions = graph.add_input("positions", np.int64)
-        bias = graph.add_input("bias", np.float32)
-        frames = graph.add_input("frames", np.int64)
-        states = add_whisper_encoder(graph, checkpoint, positions=positions, attention_bias=bias)
-        return graph.moments([graph.node("Slice", x, [0], frames, [1]) for x in states])
+
+        with checkpoint.loading():
+            self._session = cached_session({"whisper": checkpoint.revision, **INT8_RECIPE}, build)
 
     def __call__(self, window: np.ndarray) -> Moments:
         frames = math.ceil(len(window) / SAMPLES_PER_FRAME)
-        inputs = self._padding_inputs(frames) if self._padded else {}
-        computed = len(inputs["positions"]) if self._padded else frames
-        mel = self._log_mel([window], torch.ones(1, 1, 2 * computed, dtype=torch.bool))
-        mean, variance = self._session.run(None, {Graph.INPUT: mel.numpy(), **inputs})
+        mel = self._log_mel([window], torch.ones(1, 1, 2 * frames, dtype=torch.bool))
+        mean, variance = self._session.run(None, {Graph.INPUT: mel.numpy()})
         return Moments(frames, mean[0], variance[0])
-
-    def _padding_inputs(self, frames: int) -> dict[str, np.ndarray]:
-        """Spread the padding's frames evenly, each with the weight of those that it stands for."""
-        edges = np.unique(np.linspace(frames, self._max_frames, PADDING_FRAMES + 1).astype(int))
-        positions = np.append(np.arange(frames), (edges[:-1] + edges[1:]) // 2)
-        weights = np.append(np.ones(frames), np.diff(edges))
-        bias = np.tile(np.log(weights, dtype=np.float32), (1, 1, len(positions), 1))
-        return {"positions": positions, "bias": bias, "frames": np.array([frames])}

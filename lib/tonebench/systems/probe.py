@@ -315,25 +315,14 @@ def handcrafted_kind(
 
 
 def open_encoder(
-    model: str,
-    padded: bool = False,
-    trim: bool = True,
-    first_layer: int | None = None,
-    thin_padding: bool = False,
+    model: str, padded: bool = False, trim: bool = True, first_layer: int | None = None
 ) -> "Encoder":
     """Open an encoder on the fast path. By default, Whisper's lowest layers are left out."""
     from tonebench.models.encoder import Encoder
     from tonebench.models.hardware import choose_worker_hardware
 
     hardware = choose_worker_hardware()
-    return Encoder(
-        model,
-        padded,
-        hardware=hardware,
-        trim=trim,
-        first_layer=first_layer,
-        thin_padding=thin_padding,
-    )
+    return Encoder(model, padded, hardware=hardware, trim=trim, first_layer=first_layer)
 
 
 def describe_encoder(encoder: "Encoder", title: str, chosen: Sequence[int] | None = None) -> str:
@@ -346,8 +335,6 @@ def describe_encoder(encoder: "Encoder", title: str, chosen: Sequence[int] | Non
     if recipe["family"] == "whisper":
         method += f" and run {'with' if recipe['padded'] else 'without'} its 30 s padding"
     if recipe["precision"] == "int8":
-        if recipe["padded"]:
-            method += ", thinned to a few frames,"
         method += " in 8-bit integers"
     if recipe.get("trimmed"):
         method += ", on clips trimmed of edge silence"
@@ -357,11 +344,7 @@ def describe_encoder(encoder: "Encoder", title: str, chosen: Sequence[int] | Non
 def _build(spec: Specification) -> RidgeProbe:
     padded = "padded" in spec.options
     trim = not padded and "whole" not in spec.options
-    if padded:
-        encoder = open_encoder(spec.model, padded, trim, first_layer=0)
-    else:
-        has_context = "context" in spec.options
-        encoder = open_encoder(spec.model, has_context, trim, thin_padding=has_context)
+    encoder = open_encoder(spec.model, padded, trim, first_layer=0 if padded else None)
     return _with_options(spec, encoder, describe_encoder(encoder, spec.title))
 
 
@@ -387,7 +370,6 @@ def _restore(spec: Specification, saved: SavedFolder) -> System:
             hardware=hardware,
             trim=features.get("trimmed", False),
             first_layer=features.get("first_layer", 0),
-            thin_padding=True,
         )
     return restore_probe(spec, saved, encoder)
 
@@ -402,6 +384,6 @@ KIND = Kind(
     ),
     build=_build,
     model="checkpoint",
-    options=(*_TRAINING_OPTIONS, AUGMENT, switch("whole"), switch("context"), switch("padded")),
+    options=(*_TRAINING_OPTIONS, AUGMENT, switch("whole"), switch("padded")),
     saved_form=SavedForm(matches=_is_probe_on_encoder, restore=_restore),
 )
