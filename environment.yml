@@ -47,6 +47,7 @@ dependencies:
   - soxr-python>=0.5
   - torchaudio>=2.10
   - torchvision
+  - threadpoolctl>=3.1
   - tqdm>=4.66
   - transformers>=5.9,<6
   - pip

@@ -1,10 +1,12 @@
 """The probe's classifier: ridge regression, tuned and calibrated across training speakers."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import linalg, special
+from threadpoolctl import ThreadpoolController
 
 from tonebench.corpora.folds import assign_folds
 from tonebench.metrics.calibration import fit_softmax
@@ -19,6 +21,9 @@ _MIN_GROUPS_FOR_LDA = 15
 _MIN_CLIPS_PER_CLASS_FOR_LDA = 60
 _SHRINKAGE = 0.05
 _ROWS_AT_ONCE = 2048
+_MIN_ROWS_FOR_THREADS = 1500  # a smaller matrix is factorised sooner by one
+
+_thread_pools = cache(ThreadpoolController)
 
 Vectors: TypeAlias = Sequence[np.ndarray] | np.ndarray  # a row of features for each clip
 
@@ -194,9 +199,10 @@ class LeastSquares:
 
     def held_out(self, held: np.ndarray, penalties: np.ndarray) -> np.ndarray:
         """For each penalty, return the scores of the `held` clips from a fit to the others."""
-        if self._is_dual:
+        if not self._is_dual:
+            return self._held_out_primal(held, penalties)
+        with _thread_pools().limit(limits=1 if len(held) < _MIN_ROWS_FOR_THREADS else None):
             return self._held_out_dual(held, penalties)
-        return self._held_out_primal(held, penalties)
 
     def _held_out_dual(self, held: np.ndarray, penalties: np.ndarray) -> np.ndarray:
         gram = self._gram[np.ix_(~held, ~held)]
