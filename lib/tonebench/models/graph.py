@@ -55,6 +55,21 @@ class TransformerLayer(NamedTuple):
     feed_forward_norm: Norm
 
 
+class _Linear(NamedTuple):
+    weight: torch.Tensor
+    bias: torch.Tensor
+
+
+def _joined(layers: Sequence[Module]) -> _Linear:
+    """Return one linear layer with the outputs of all these."""
+    return _Linear(torch.cat([m.weight for m in layers]), torch.cat(list(map(_bias_of, layers))))
+
+
+def _bias_of(layer: Module) -> torch.Tensor:
+    bias = layer.bias
+    return torch.zeros(len(layer.weight)) if bias is None else bias
+
+
 class Graph:
     """A graph under construction. Its methods add nodes, and return the names of their outputs.
 
@@ -117,9 +132,7 @@ class Graph:
         The weights have a scale for each output. The input has one in all, or one for each frame.
         """
         weight = layer.weight.detach()
-        bias = layer.bias
-        if bias is None:
-            bias = torch.zeros(len(weight))
+        bias = _bias_of(layer)
         scales = weight.abs().amax(dim=1).clamp(min=1e-12) / _MAX_INT8_WEIGHT
         rounded = (weight / scales[:, None]).round().to(torch.int8).T.contiguous()
         if not scale_by_frame:
@@ -139,7 +152,10 @@ class Graph:
 
     def _attention(self, x: str, layer: TransformerLayer, attention_bias: str | None) -> str:
         *query_key_value, output = layer.projections
-        inputs = [self.linear(x, projection) for projection in query_key_value]
+        # In one product, the input is rounded once and not three times.
+        joined = self.linear(x, _joined(query_key_value))
+        width = len(output.weight)
+        inputs = [self.node("Slice", joined, [n * width], [(n + 1) * width], [2]) for n in range(3)]
         if attention_bias:
             inputs += [_OMITTED, _OMITTED, attention_bias]
         x = self.node("MultiHeadAttention", *inputs, num_heads=layer.heads, domain=_FUSED)
