@@ -85,19 +85,24 @@ def _row(key: tuple[str, str], scores: dict[str, Score], metrics: Sequence[str])
 
 
 def _plot(scores: dict[tuple[str, str], dict[str, Score]], metric: str, are_gaps: bool) -> Plot:
-    drawn = [(key, own[metric]) for key, own in scores.items() if metric in own][:_MAX_DRAWN]
-    phrases = list(dict.fromkeys(phrase for (_, phrase), _ in drawn))
-    systems = list(dict.fromkeys(system for (system, _), _ in drawn))
-    found = dict(drawn)
-    if len(phrases) == 1:
-        names = systems
-        series = {"": [found.get((system, phrases[0])) for system in systems]}
-    else:
-        names = [phrase or "as it is" for phrase in phrases]
-        series = {system: [found.get((system, each)) for each in phrases] for system in systems}
+    """Draw a row for each phrase with a colour for each system, or else a row for each system."""
+    drawn = [(*key, own[metric]) for key, own in scores.items() if metric in own][:_MAX_DRAWN]
     title = METRICS[metric].title
-    is_rate = METRICS[metric].unit == "fraction" and all(score.value <= 1 for _, score in drawn)
-    is_rate = is_rate and not are_gaps
-    label = f"{'Gap in ' * are_gaps}{title}, with its 95% interval"
-    draw = partial(figures.dots, names=names, series=series, label=label, is_rate=is_rate)
+    is_rate = METRICS[metric].unit == "fraction" and all(score.value <= 1 for *_, score in drawn)
+    has_phrases = {system for system, phrase, _ in drawn if phrase}
+    points: dict[str, dict[str, figures.Point]] = {}
+    for system, phrase, score in drawn:
+        factor = 100 if is_rate and are_gaps else 1
+        point = figures.Point(factor * score.value, factor * score.low, factor * score.high)
+        if system in has_phrases:
+            points.setdefault(system, {})[phrase or "as it is"] = point
+        else:
+            points.setdefault("others", {})[system] = point
+
+    names = list(dict.fromkeys(name for own in points.values() for name in own))
+    series = {system: [own.get(name) for name in names] for system, own in points.items()}
+    label = f"{'Gap in ' if are_gaps else ''}{title}, with its 95% interval"
+    draw = partial(
+        figures.dots, names=names, series=series, label=label, is_rate=is_rate and not are_gaps
+    )
     return Plot(draw, f"{title} of each row of the table")

@@ -123,7 +123,8 @@ def listen(checked: Audit, clips: pd.DataFrame, *, audio: bool | None = None) ->
         if isinstance(prediction, str):
             caption += f", taken for {prediction}"
         mp3 = to_mp3(samples) if plays else b""
-        plots.append(Plot(partial(_draw_spectrogram, samples=samples), caption, caption, mp3))
+        draw = partial(_draw_spectrogram, samples=samples)
+        plots.append(Plot(draw, caption, caption, mp3, keeps_colours=True))
 
     items: list[Item] = [Columns(plots)]
     if entry:

@@ -21,7 +21,7 @@ MAX_DOWNLOAD_BYTES = 5_000_000  # a page has to fit in an email
 _PLOT_INCHES = 4.4  # narrow enough to read on a phone
 _WIDE_PLOT_INCHES = 10
 _AFTER_SEPARATOR = re.compile(r"(?<=[/:+_])(?=\w)")  # where a long name may wrap
-_PLOT_STYLE = {
+_PLOT_STYLE: dict[str, object] = {
     "font.family": "sans-serif",
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
     "font.size": 10,
@@ -91,7 +91,11 @@ def _as_svg(plot: Plot) -> bytes:
 
     svg = io.BytesIO()
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    style = ["seaborn-v0_8-whitegrid", "seaborn-v0_8-colorblind", _PLOT_STYLE]
+    style: list[str | dict[str, object]] = [
+        "seaborn-v0_8-whitegrid",
+        "seaborn-v0_8-colorblind",
+        _PLOT_STYLE,
+    ]
     with matplotlib.style.context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         width = _WIDE_PLOT_INCHES if plot.is_wide else _PLOT_INCHES

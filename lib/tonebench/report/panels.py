@@ -49,6 +49,7 @@ class Plot(NamedTuple):
     caption: str = ""
     mp3: bytes = b""
     is_wide: bool = False  # whether it takes the page's whole width
+    keeps_colours: bool = False  # whether it is left as it is in a dark theme
 
 
 class Example(NamedTuple):
