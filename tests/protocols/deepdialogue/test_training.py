@@ -82,7 +82,7 @@ def test_the_page_marks_the_published_figures_as_not_comparable(result, browser,
 
 
 def test_a_run_stored_in_format_1_opens_whole():
-    assert tonebench.reopen(FIXTURE).details().html.count('id="panel-') == 5
+    assert tonebench.reopen(FIXTURE).details().html.count('id="panel-') == 7
 
 
 def test_a_probe_trained_on_crema_d_carries_over_to_ravdess(real_corpus, int8):

@@ -137,7 +137,7 @@ def test_a_saved_ladder_reads_as_it_did(result, tmp_path):
 def test_a_ladder_stored_in_format_1_opens_whole():
     stored = tonebench.reopen(FIXTURE)
     assert repr(stored).count("Not measured") == 1
-    assert stored.details().html.count('id="panel-') == 5
+    assert stored.details().html.count('id="panel-') == 7
 
 
 def test_with_nothing_supplied_each_rung_says_what_it_needs(clips):
