@@ -140,4 +140,4 @@ def test_the_page_and_the_saved_run_are_whole(result, browser, tmp_path, width):
 
 def test_a_run_stored_in_format_1_opens_whole():
     stored = tonebench.reopen(FIXTURES / "voxemo-format-1")
-    assert stored.details().html.count('id="panel-') == 3
+    assert stored.details().html.count('id="panel-') == 5
