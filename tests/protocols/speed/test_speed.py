@@ -1,5 +1,7 @@
 """What the comparison reports. How long anything takes is never asserted."""
 
+import pandas as pd
+
 import tonebench
 from tests.support import FIXTURES, WHISPER, open_offline, run_steps, save_tiny_model
 
@@ -19,6 +21,9 @@ def test_both_sides_are_timed_and_scored_on_the_same_clips(tmp_path, browser, fr
     text = open_offline(browser, result.save(tmp_path / "run") / "report.html").inner_text("body")
     assert f"{timings['stock'][0] / timings['ours'][0]:.1f} times as fast" in text
     assert result._record.provenance["machine"]["processor"] in text
+    [whole] = pd.read_csv(tmp_path / "run" / "whole_run.csv").to_dict("records")
+    assert f"{whole['cold']:.1f} s from the command to the page" in text
+    assert pd.read_csv(tmp_path / "run" / "timings.csv")["ours"].gt(0).all()
 
 
 def test_a_stored_run_of_format_1_opens():
