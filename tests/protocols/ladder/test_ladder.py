@@ -6,7 +6,16 @@ import pytest
 from sklearn import metrics
 
 import tonebench
-from tests.support import FIXTURES, make_clips, messages, open_offline, run_steps, tone, write_audio
+from tests.support import (
+    FIXTURES,
+    make_clips,
+    messages,
+    open_offline,
+    run_steps,
+    tone,
+    values,
+    write_audio,
+)
 from tonebench.about import DEMO
 from tonebench.corpora import degradation
 from tonebench.protocols import ladder
@@ -212,3 +221,20 @@ def test_a_faulty_request_is_refused_before_any_model_is_opened(
     monkeypatch.setattr(registry, "_parse", lambda *_: pytest.fail("a system was opened"))
     with pytest.raises(tonebench.InputError, match=cause):
         run_steps("ladder", corpus=clips, **parameters)
+
+
+def test_the_spread_over_training_speakers_is_that_of_the_fold_models():
+    demo = tonebench.load("demo").clips[["id", "path", "label", "speaker"]]
+    home = demo[demo["speaker"] <= "v06"]
+    other = demo[demo["speaker"] > "v06"]
+    options = {"conditions": [], "split": "speakers:3", "domain": other}
+    result = run_steps("ladder", corpus=home, systems="acoustic", **options)
+    [spread] = result._record.tables["training_spread"].to_dict("records")
+
+    scores = []
+    for train, _ in tonebench.folds(home, "speakers:3"):
+        both = pd.concat([home.iloc[train].assign(split="train"), other.assign(split="test")])
+        scores.append(values(tonebench.evaluate(both, "acoustic", split="column"))["uar"])
+    assert [spread["lowest"], spread["highest"]] == pytest.approx([min(scores), max(scores)])
+    assert spread["margin"] == pytest.approx(4.303 * np.sqrt(2 * np.var(scores)), rel=1e-3)
+    assert f"± {100 * spread['margin']:.1f}" in result.details().html

@@ -10,6 +10,7 @@ from tonebench.corpora.own_table import LoadOptions
 from tonebench.corpora.scales import Scales, declare_corpus_scales
 from tonebench.evaluation.fitting import Evaluation
 from tonebench.evaluation.sources import Corpora, load_corpora
+from tonebench.evaluation.training_spread import SPREAD
 from tonebench.evaluation.transfer import evaluate_transfer
 from tonebench.protocols.ladder.pairs import evaluate_pairs, pair_items
 from tonebench.records import Record
@@ -141,7 +142,9 @@ def domain_panel(scores: ScoreLookup, results: CorpusResults) -> Panel:
         for s in results.systems
     ]
     tables = [matrix.table() for matrix in matrices]
-    return panel._replace(answer=matrices[0].answer(), items=[_note(aligned["classes"]), *tables])
+    return panel._replace(
+        answer=matrices[0].answer(), items=[_note(aligned["classes"], scores), *tables]
+    )
 
 
 def transfer_panel(scores: ScoreLookup, results: CorpusResults) -> Panel:
@@ -157,18 +160,22 @@ def transfer_panel(scores: ScoreLookup, results: CorpusResults) -> Panel:
         matrices.append(TransferMatrix(scores, aligned, system, learns=learns, home_slice=home))
     plots = Columns([matrix.plot() for matrix in matrices])
     tables = [matrix.table() for matrix in matrices]
-    note = _note(aligned["classes"])
+    note = _note(aligned["classes"], scores)
     by_pair = pair_items(scores.record, aligned, results)
     return panel._replace(answer=matrices[0].answer(), items=[note, plots, *tables, *by_pair])
 
 
-def _note(classes: list[str]) -> str:
+def _note(classes: list[str], scores: ScoreLookup) -> str:
+    spread = "It does not cover other training speakers, who can move a score by several points."
+    if scores.rows(SPREAD):
+        spread = (
+            "“Other training speakers” is the 95% margin that another sample of those adds, above "
+            "the range of the fold models' scores."
+        )
     task = f"a choice among {', '.join(classes)}" if classes else "on the main corpus's scale"
     return (
         f"All scores here are {task}. On the corpus that it was "
         "trained on, a system is tested on held-out speakers. Corpora differ in difficulty, so "
         "the gap to a system trained on the test corpus, on the same clips, is the purer measure "
-        "of transfer. An interval covers new test speakers. “Other training speakers” is the "
-        "95% margin that another sample of those adds, above the range of the fold models' "
-        f"scores. {BOLD_NOTE}"
+        f"of transfer. An interval covers new test speakers. {spread} {BOLD_NOTE}"
     )
