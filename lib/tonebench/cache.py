@@ -9,7 +9,8 @@ import io
 import json
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -41,15 +42,22 @@ def hash_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Write a file under another name and then rename it, so that nobody ever reads a part."""
+@contextmanager
+def partial_file(path: Path) -> Iterator[Path]:
+    """Yield another name to write a file under and then rename it, so that nobody reads a part."""
     partial = path.with_name(f".{uuid.uuid4().hex}")
     try:
-        partial.write_bytes(content)
+        yield partial
         partial.replace(path)
-    except OSError:
+    except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file that appears whole or not at all."""
+    with partial_file(path) as partial:
+        partial.write_bytes(content)
 
 
 class Cache:

@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 
 import tonebench
 from tonebench.errors import InputError, NotebookError
-from tonebench.folders import explain_full_disk
 from tonebench.progress import say
 from tonebench.wording import first_line, suggestion
 
@@ -54,6 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
+        from tonebench.folders import explain_full_disk  # slow to import
+
         cause = explain_full_disk(error.errno)
         if cause is None:
             raise

@@ -10,6 +10,7 @@ from tonebench.corpora.audit import Audit
 from tonebench.evaluation.fitting import FoldModel
 from tonebench.evaluation.predictions import TRUE
 from tonebench.metrics import ratings
+from tonebench.metrics.uncertainty import ALPHA
 
 SPREAD = "training_spread"  # the name of its table
 
@@ -30,7 +31,7 @@ def training_spread(
         "fits": fits,
         "lowest": scores.min(),
         "highest": scores.max(),
-        "margin": special.stdtrit(fits - 1, 0.975) * error,
+        "margin": special.stdtrit(fits - 1, 1 - ALPHA / 2) * error,
     }
     return pd.DataFrame(spread).reset_index(drop=True)
 

@@ -7,13 +7,12 @@ import hashlib
 import io
 import os
 import shutil
-import uuid
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
-from tonebench.cache import cache_folder, hash_file, write_whole
+from tonebench.cache import cache_folder, hash_file, partial_file, write_whole
 from tonebench.errors import InputError
 from tonebench.folders import writing
 from tonebench.media.audio import SAMPLE_RATE
@@ -23,16 +22,14 @@ def store_sound(sound: object, source: str) -> str:
     """Store a file, 16 kHz samples or (samples, rate), and return the path of the copy."""
     try:
         content = _sound_as_bytes(sound)
-        with writing(cache_folder()):
-            path = _path_in_cache("spoken", hashlib.sha256(content).hexdigest())
-            write_whole(path, content)
-    except InputError:
-        raise
     except (OSError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"Cannot keep the audio of {source} ({type(error).__name__}). "
             "It must be a file, 16 kHz samples, or (samples, rate)."
         ) from error
+    with writing(cache_folder()):
+        path = _path_in_cache("spoken", hashlib.sha256(content).hexdigest())
+        write_whole(path, content)
     return str(path)
 
 
@@ -40,9 +37,8 @@ def store_video(video: str | os.PathLike[str], source: str) -> str:
     """Store a file, and return the path of the copy."""
     try:
         path = _path_in_cache("filmed", hash_file(Path(video)))
-        partial = path.with_name(f".{uuid.uuid4().hex}")
-        shutil.copyfile(video, partial)
-        partial.replace(path)
+        with partial_file(path) as partial:
+            shutil.copyfile(video, partial)
     except (OSError, TypeError) as error:
         raise InputError(
             f"Cannot keep the video of {source} ({type(error).__name__}). It must be a file."

@@ -7,7 +7,6 @@ operators. It takes one clip at a time, so a clip's rounding never depends on an
 from __future__ import annotations
 
 import itertools
-import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import IO, NamedTuple, Protocol
 
@@ -17,7 +16,7 @@ import torch
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from tonebench.cache import Cache, hash_file, write_whole
+from tonebench.cache import Cache, hash_file, partial_file, write_whole
 from tonebench.folders import writing
 
 _FUSED = "com.microsoft"  # the domain of ONNX Runtime's fused operators
@@ -235,16 +234,11 @@ def cached_session(
     files = [cache.folder / _MODEL, cache.folder / _WEIGHTS]
     checksums = [hash_file(path) for path in files if path.is_file()]
     if cache.get_json("checksums") != checksums:
-        partial = cache.folder / f".{uuid.uuid4().hex}"
         with writing(cache.folder):
             cache.folder.mkdir(parents=True, exist_ok=True)
-            try:
-                with partial.open("wb") as weights_file:
-                    graph = Graph(weights_file)
-                    model = graph.serialise(build(graph))
-                partial.replace(cache.folder / _WEIGHTS)
-            finally:
-                partial.unlink(missing_ok=True)
+            with partial_file(cache.folder / _WEIGHTS) as partial, partial.open("wb") as weights:
+                graph = Graph(weights)
+                model = graph.serialise(build(graph))
             write_whole(cache.folder / _MODEL, model)
         cache.put_json("checksums", list(map(hash_file, files)))
     return _compile(str(cache.folder / _MODEL))

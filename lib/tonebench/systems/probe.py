@@ -77,9 +77,11 @@ class TrainedProbe:
     def outputs(self, clips: pd.DataFrame) -> pd.DataFrame:
         """Return each class's probability, or each target's rating."""
         apply = ridge.apply_weights if self.are_ratings else ridge.predict_probabilities
-        vectors: ridge.Vectors = self.features.vectors(clips)
+        vectors: ridge.Vectors
         if self.adaptation:
-            vectors = self.adaptation.apply(np.stack(list(vectors)), clips)
+            vectors = self.adaptation.apply(self.features.matrix(clips), clips)
+        else:
+            vectors = self.features.vectors(clips)
         return pd.DataFrame(apply(vectors, self.weights), clips.index, self.names)
 
     def predict(self, clips: pd.DataFrame) -> pd.DataFrame:
